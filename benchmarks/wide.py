@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 import rig_nb as rig
-from rig_nb import notices
+from rig_nb.runtime import notices
 from rig_nb.store.database import database
 from rig_nb_widgets.state import AnswerState, TurnState
 from rig_nb_widgets.views import render

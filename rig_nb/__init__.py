@@ -19,8 +19,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'rig_nb' has no attribute {name!r}")
-    if _HOMES[name] == ".":
-        return import_module(f".{name}", __name__)
+    if _HOMES[name] == ".api":
+        return import_module(f".api.{name}", __name__)
     value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
     return value
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rig_nb_providers.errors import RigError
+from rig_nb_providers.types.errors import RigError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from rig_nb_providers.catalogue import CATALOGUE
-from rig_nb_providers.spec import ProviderSpec
+from rig_nb_providers.catalog.providers import CATALOGUE
+from rig_nb_providers.types.spec import ProviderSpec
 
 PAGE = Path(__file__).parent.parent / "docs" / "providers.md"
 COLUMNS = ("Provider", "Protocols", "Key", "Default model", "Offers", "Checked against")

@@ -4,7 +4,7 @@ import pytest
 from support.kernel import Kernel
 from support.server import Server
 
-from rig_nb import cell, conversations, settings
+from rig_nb.runtime import cell, conversations, settings
 from rig_nb_providers import registry
 
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .errors import InputError
-from .events import replay
-from .info import FREE, ModelInfo
-from .messages import Message, ToolCall
-from .model import QUIETLY, Delivery, Model
-from .request import CompletionRequest
-from .response import CompletionResponse, Usage
-from .tokens import estimate_tokens
+from .types.errors import InputError
+from .types.events import replay
+from .types.info import FREE, ModelInfo
+from .types.messages import Message, ToolCall
+from .types.model import DEFAULT_OPTIONS, CallOptions, Model
+from .types.request import CompletionRequest
+from .types.response import CompletionResponse, Usage
+from .types.tokens import estimate_tokens
 
 _ABLE = ModelInfo(images=True, tools=True, tool_choice=True, schema=True, prices=FREE)
 
@@ -58,15 +58,17 @@ class FakeModel(Model):
     def identity(self) -> None:
         return None
 
-    async def complete(self, request: CompletionRequest, how: Delivery = QUIETLY) -> CompletionResponse:
-        if how.admit:
-            await how.admit()
+    async def complete(
+        self, request: CompletionRequest, options: CallOptions = DEFAULT_OPTIONS
+    ) -> CompletionResponse:
+        if options.admit:
+            await options.admit()
         self.requests.append(request)
         response = self._answer(request)
         await asyncio.sleep(self._delay)
-        if how.streamed and how.on_event:
+        if options.streamed and options.on_event:
             for event in replay(self.id, response):
-                how.on_event(event)
+                options.on_event(event)
         return response
 
     def _answer(self, request: CompletionRequest) -> CompletionResponse:

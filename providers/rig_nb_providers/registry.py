@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from . import facts, keys
-from .allowed import allow_providers, is_allowed, require_allowed
-from .credentials import ApiKey
-from .directory import (
+from .auth import api_keys
+from .auth.allowed import allow_providers, is_allowed, require_allowed
+from .auth.credentials import ApiKey
+from .catalog import facts
+from .catalog.directory import (
     Provider,
     add_provider,
     connect,
@@ -25,12 +26,12 @@ from .directory import (
     shown,
     specs,
 )
-from .endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint
-from .errors import InputError
-from .info import ModelInfo, Prices
-from .model import Model
-from .remote import RemoteModel
-from .spec import ProviderSpec
+from .remote.model import RemoteModel
+from .transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint
+from .types.errors import InputError
+from .types.info import ModelInfo, Prices
+from .types.model import Model
+from .types.spec import ProviderSpec
 
 __all__ = [
     "Provider",
@@ -172,7 +173,7 @@ def _memory() -> dict[str | None, Any]:
 
 
 def _is_chosen(spec: ProviderSpec) -> bool:
-    key, origin = keys.find(spec)
+    key, origin = api_keys.find(spec)
     can_answer = spec.completes and bool(spec.needs_key or spec.default_model)
     return bool(key) and can_answer and origin not in _GENERAL_VARIABLES
 

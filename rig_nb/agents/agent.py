@@ -7,31 +7,31 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.events import Done
-from rig_nb_providers.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
-from rig_nb_providers.model import Model
-from rig_nb_providers.request import Effort, JsonSchema, check_settings
-from rig_nb_providers.response import CompletionResponse
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.events import Done
+from rig_nb_providers.types.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import Effort, JsonSchema, check_settings
+from rig_nb_providers.types.response import CompletionResponse
 
-from .. import bridge, cell, settings
-from ..arguments import as_list, is_number, whole_number
-from ..attachments import attachment
-from ..bridge import Work
 from ..display.watch import watch_run
-from ..gate import Gate, limit_for
-from ..memory import DEFAULT_USER, MemoryStorage, SQLiteStorage
-from ..spending import Budget
+from ..inputs.arguments import as_list, is_number, whole_number
+from ..inputs.attachments import attachment
+from ..inputs.values import as_text
+from ..limits.budgets import Budget
+from ..limits.limiter import Limiter, limit_for
+from ..results.run import Run, ToolUse
+from ..runtime import bridge, cell, settings
+from ..runtime.bridge import Work
 from ..store.database import database
 from ..store.log import new_run_id
-from ..values import as_text
 from .call import Call, paused
 from .hooks import Hook, checked
 from .loop import Check, Loop
+from .memory import DEFAULT_USER, MemoryStorage, SQLiteStorage
+from .memory_tool import MemoryTool
 from .plan import MAX_TURNS, Plan
-from .recall import Recall
-from .run import Run, ToolUse
-from .runner import Driver, Runner
+from .runner import Context, Runner
 from .snapshot import restored_run
 from .toolbox import Approve, Toolbox, as_result
 from .tools import ToolLike
@@ -111,11 +111,11 @@ class Agent:
         self.budget = budget if budget is None or isinstance(budget, Budget) else Budget(budget)
         self._segments = list(map(_text, as_list(segments)))
         self._hooks = checked(as_list(hooks))
-        self._recall = None
+        self._memory_tool = None
         offered = as_list(tools)
         if memory is not False and memory is not None:
-            self._recall = Recall(SQLiteStorage() if memory is True else memory, user, session)
-            offered.append(self._recall.tool)
+            self._memory_tool = MemoryTool(SQLiteStorage() if memory is True else memory, user, session)
+            offered.append(self._memory_tool.tool)
         self._toolbox = Toolbox(offered, self._hooks, approve) if offered else None
         self.plan = Plan(
             system=None if system is None else _text(system),
@@ -129,11 +129,13 @@ class Agent:
             max_turns=whole_number("max_turns", max_turns),
         )
 
-    def runner(self, gate: Gate | None = None, *, fresh: bool = False, streamed: bool = False) -> Runner:
-        gate = gate or Gate(limit_for(self.budget))
+    def context(
+        self, limiter: Limiter | None = None, *, fresh: bool = False, streamed: bool = False
+    ) -> Context:
+        limiter = limiter or Limiter(limit_for(self.budget))
         mode = settings.cache_mode()
-        return Runner(
-            self.model, database(), gate, mode, fresh, self.fallback, self._toolbox, self._hooks, streamed
+        return Context(
+            self.model, database(), limiter, mode, fresh, self.fallback, self._toolbox, self._hooks, streamed
         )
 
     def call(
@@ -143,12 +145,12 @@ class Agent:
         *,
         schema: Any = None,
         attach: Any = (),
-        runner: Runner,
+        context: Context,
     ) -> Call:
         """A call that is ready to go. Nothing has been sent."""
         plan, check = self.plan, None
-        if self._recall or self._segments:
-            parts = [plan.system, self._recall.block() if self._recall else "", *self._segments]
+        if self._memory_tool or self._segments:
+            parts = [plan.system, self._memory_tool.block() if self._memory_tool else "", *self._segments]
             plan = replace(plan, system=well_formed("\n\n".join(filter(None, parts))) or None)
         if schema is not None:
             json_schema, check = _typed(schema)
@@ -156,13 +158,13 @@ class Agent:
         question = _question(text, attach)
         loop = Loop(plan, [*history, question], check)
         run = Run(self.model.id, question.text, plan.system, new_run_id(), time.time(), schema=schema)
-        return Call(runner, loop, run, Driver(runner, loop, run, cell.current().samples))
+        return Call(context, loop, run, Runner(context, loop, run, cell.current().samples))
 
     def prompt_work(
         self, text: Any, *, schema: Any = None, attach: Any = (), fresh: bool = False, show: bool = False
     ) -> Work[Run]:
         """Ask once, with no history. With a `schema`, `run.value` is the validated answer."""
-        call = self.call(text, schema=schema, attach=attach, runner=self.runner(fresh=fresh, streamed=show))
+        call = self.call(text, schema=schema, attach=attach, context=self.context(fresh=fresh, streamed=show))
         return watch_run(call.go, call.run, show)
 
     def chat_work(
@@ -176,7 +178,7 @@ class Agent:
         show: bool = False,
     ) -> Work[Run]:
         """Ask after `history`, a list that gains the messages which the run commits."""
-        call = self._chat_call(text, history, schema, attach, self.runner(fresh=fresh, streamed=show))
+        call = self._chat_call(text, history, schema, attach, self.context(fresh=fresh, streamed=show))
         return watch_run(call.go, call.run, show)
 
     def stream(
@@ -192,9 +194,9 @@ class Agent:
         completes, and last `Finished`, which has the run."""
 
         def prepare(tell: Callable[[Any], None]) -> Work[None]:
-            runner = self.runner(fresh=fresh, streamed=True)
-            runner.listener = tell
-            call = self._chat_call(text, history, schema, attach, runner)
+            context = self.context(fresh=fresh, streamed=True)
+            context.listener = tell
+            call = self._chat_call(text, history, schema, attach, context)
 
             async def go() -> None:
                 run = await call.go()
@@ -225,9 +227,9 @@ class Agent:
         loop = Loop.from_data(
             state["loop"], wire_schema and _typed(wire_schema if schema is None else schema)[1]
         )
-        resumed, runner = restored_run(state), self.runner(streamed=show)
-        call = Call(runner, loop, resumed, Driver(runner, loop, resumed), logged=len(resumed.turns))
-        call.driver.sample = state["sample"]
+        resumed, context = restored_run(state), self.context(streamed=show)
+        call = Call(context, loop, resumed, Runner(context, loop, resumed), logged=len(resumed.turns))
+        call.runner.sample = state["sample"]
         call.results = _matched({at: resumed.turns[-1].tools[at] for at, _ in loop.open_calls}, results)
         call.on_commit, resumed.id, resumed.schema = paused.pop(resumed.id, None), new_run_id(), schema
         return watch_run(call.go, resumed, show)
@@ -237,13 +239,13 @@ class Agent:
     resume, aresume = bridge.blocking(resume_work), bridge.awaitable(resume_work)
 
     def _chat_call(
-        self, text: Any, history: list[Message] | None, schema: Any, attach: Any, runner: Runner
+        self, text: Any, history: list[Message] | None, schema: Any, attach: Any, context: Context
     ) -> Call:
         if history is None:
-            return self.call(text, schema=schema, attach=attach, runner=runner)
+            return self.call(text, schema=schema, attach=attach, context=context)
         if not isinstance(history, list) or not all(isinstance(message, Message) for message in history):
             raise InputError("history is a list of rig.Message, such as [] or an earlier run's messages.")
-        call, known = self.call(text, history, schema=schema, attach=attach, runner=runner), len(history)
+        call, known = self.call(text, history, schema=schema, attach=attach, context=context), len(history)
         call.kind, call.on_commit = "chat", lambda run: history.extend(run.messages[known:])
         return call
 

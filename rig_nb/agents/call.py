@@ -6,16 +6,16 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rig_nb_providers.errors import RigError
-from rig_nb_providers.messages import ToolResult
-from rig_nb_providers.request import CompletionRequest
+from rig_nb_providers.types.errors import RigError
+from rig_nb_providers.types.messages import ToolResult
+from rig_nb_providers.types.request import CompletionRequest
 
+from ..results.run import Run
 from ..store import answers, log
 from ..store.keys import request_key
 from .hooks import Stop
 from .loop import Loop
-from .run import Run
-from .runner import Driver, Runner
+from .runner import Context, Runner
 from .snapshot import snapshot
 
 paused: dict[str, Callable[[Run], None]] = {}  # by run id: who is to hear when it is resumed and ends
@@ -27,10 +27,10 @@ class Call:
     A resumed call starts from the caller's `results`, by the calls' positions. Its first turns are
     `logged` already."""
 
-    runner: Runner
+    context: Context
     loop: Loop
     run: Run
-    driver: Driver
+    runner: Runner
     kind: str = "prompt"
     on_commit: Callable[[Run], None] | None = None
     results: Sequence[tuple[int, ToolResult]] = ()
@@ -38,22 +38,22 @@ class Call:
 
     @property
     def first_request(self) -> CompletionRequest:
-        return self.loop.request(self.runner.model.info)
+        return self.loop.request(self.context.model.info)
 
     @property
     def is_stored(self) -> bool:
         """Whether this question has been answered before, for telling what a batch is likely to cost."""
-        identity = self.runner.model.identity
-        if identity is None or not self.runner.replays:
+        identity = self.context.model.identity
+        if identity is None or not self.context.replays:
             return False
-        return answers.load(self.runner.db, request_key(identity, self.first_request)) is not None
+        return answers.load(self.context.db, request_key(identity, self.first_request)) is not None
 
     async def go(self) -> Run:
         run = self.run
         try:
             for position, result in self.results:
-                await self.driver.take_result(position, result)
-            await self.driver.drive()
+                await self.runner.take_result(position, result)
+            await self.runner.drive()
             run.status = "ok" if self.loop.step == "finish" else "pending"
         except Stop as stop:
             run.status = "stopped"
@@ -75,7 +75,7 @@ class Call:
         committed = loop.has_committed
         if run.status == "pending":
             run.pending = [use.call for use in run.turns[-1].tools if use.status == "pending"]
-            run.state = snapshot(run, loop, self.driver.sample)
+            run.state = snapshot(run, loop, self.runner.sample)
         elif committed and loop.step != "finish":
             loop.abandon(f"the run was {run.status}" if run.status != "failed" else "the run failed")
             for use in run.turns[-1].tools:
@@ -87,5 +87,5 @@ class Call:
         elif self.on_commit and committed:
             self.on_commit(run)
         log.record(
-            self.runner.db, replace(run, turns=run.turns[self.logged :]) if self.logged else run, self.kind
+            self.context.db, replace(run, turns=run.turns[self.logged :]) if self.logged else run, self.kind
         )

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import ToolCall, ToolResult
-from rig_nb_providers.request import CompletionRequest
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import ToolCall, ToolResult
+from rig_nb_providers.types.request import CompletionRequest
 
-from ..errands import on_caller
-from .run import Turn
+from ..results.run import Turn
+from ..runtime.caller import on_caller
 
 _POINTS = ("on_request", "on_turn", "on_tool_call", "on_tool_result")
 

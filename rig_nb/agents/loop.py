@@ -15,9 +15,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.info import ModelInfo
-from rig_nb_providers.messages import (
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.info import ModelInfo
+from rig_nb_providers.types.messages import (
     Content,
     Json,
     Message,
@@ -29,13 +29,13 @@ from rig_nb_providers.messages import (
     text_of,
     to_data,
 )
-from rig_nb_providers.request import CompletionRequest
-from rig_nb_providers.response import CompletionResponse, Usage
+from rig_nb_providers.types.request import CompletionRequest
+from rig_nb_providers.types.response import CompletionResponse, Usage
 
 from ..errors import InvalidOutput, TurnLimitExceeded
 from ..schemas.invalid import InvalidAnswer
 from .plan import Plan, describe
-from .rescue import printed_call
+from .text_tool_calls import printed_call
 
 Step = Literal["call_model", "call_tools", "finish"]
 Check = Callable[[str, bool], Any]

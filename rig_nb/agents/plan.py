@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from rig_nb_providers.info import FREE, ModelInfo
-from rig_nb_providers.messages import Json, Media, Message, from_data, to_data
-from rig_nb_providers.request import CompletionRequest, Effort, JsonSchema, ToolDefinition
+from rig_nb_providers.types.info import FREE, ModelInfo
+from rig_nb_providers.types.messages import Json, Media, Message, from_data, to_data
+from rig_nb_providers.types.request import CompletionRequest, Effort, JsonSchema, ToolDefinition
 
 OutputMode = Literal["native", "tool", "prompt"]
 MAX_TURNS = 10

@@ -9,35 +9,35 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Literal
 
-from rig_nb_providers.errors import InputError, ProviderError
-from rig_nb_providers.events import Done, Event, Progress, ReasoningDelta, Retrying, TextDelta, replay
-from rig_nb_providers.info import FREE
-from rig_nb_providers.messages import ToolResult
-from rig_nb_providers.model import Model
-from rig_nb_providers.request import CompletionRequest
-from rig_nb_providers.response import CompletionResponse
+from rig_nb_providers.types.errors import InputError, ProviderError
+from rig_nb_providers.types.events import Done, Event, Progress, ReasoningDelta, Retrying, TextDelta, replay
+from rig_nb_providers.types.info import FREE
+from rig_nb_providers.types.messages import ToolResult
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import CompletionRequest
+from rig_nb_providers.types.response import CompletionResponse
 
 from ..errors import InvalidOutput, NotStored
-from ..gate import Gate
-from ..settings import CacheMode
+from ..limits.limiter import Limiter
+from ..results.run import Draft, Run, ToolUse, Turn
+from ..runtime.settings import CacheMode
 from ..store import answers
 from ..store.database import Database
 from ..store.keys import request_key, sample_key
 from .hooks import Hook, call_hook
 from .loop import Loop
-from .run import Draft, Run, ToolUse, Turn
 from .toolbox import Toolbox
 
 OUTAGES = ("unavailable", "timeout", "stream_cut")
 
 
 @dataclass(slots=True)
-class Runner:
+class Context:
     """What the runs of one call or job share. `listener` hears each model event, `Turn` and `ToolUse`."""
 
     model: Model
     db: Database
-    gate: Gate
+    limiter: Limiter
     cache: CacheMode
     fresh: bool = False
     fallback: Model | None = None
@@ -49,12 +49,12 @@ class Runner:
     def __post_init__(self) -> None:
         if self.cache == "only" and self.fresh:
             raise InputError("fresh asks for a new answer, but cache is 'only', which sends nothing.")
-        if self.gate.budget:
+        if self.limiter.budget:
             for model in filter(None, (self.model, self.fallback)):
-                self.gate.budget.check_priced(model)
+                self.limiter.budget.check_priced(model)
         if self.fallback is None and (name := self.model.info.fallback):
             declared = self.model.sibling(name)
-            if declared and (declared.info.prices or not self.gate.budget):
+            if declared and (declared.info.prices or not self.limiter.budget):
                 self.fallback = declared
 
     @property
@@ -66,27 +66,29 @@ class Runner:
         return model_id == self.model.id or (self.fallback is not None and model_id == self.fallback.id)
 
 
-class Driver:
+class Runner:
     """Takes one loop to its end, or to calls that the caller must run, and writes what happens into `run`.
 
     `samples` counts identical calls, and makes this one the next sample. A job instead gives each row's
     `key`, and says whether it has already found it `missing` from the store.
     """
 
-    __slots__ = ("_key", "_loop", "_missing", "_model", "_run", "_runner", "_samples", "counted", "sample")
+    __slots__ = ("_context", "_key", "_loop", "_missing", "_model", "_run", "_samples", "counted", "sample")
 
     def __init__(
         self,
-        runner: Runner,
+        context: Context,
         loop: Loop,
         run: Run,
         samples: dict[bytes, int] | None = None,
         key: bytes | None = None,
         missing: bool = False,
     ) -> None:
-        self._runner, self._loop, self._run = runner, loop, run
+        self._context, self._loop, self._run = context, loop, run
         # A resumed run stays with the fallback, if it had come to that.
-        self._model = runner.fallback if runner.fallback and run.model != runner.model.id else runner.model
+        self._model = (
+            context.fallback if context.fallback and run.model != context.model.id else context.model
+        )
         self._samples, self._key, self._missing = samples, key, missing
         self.sample = 0
         self.counted: bytes | None = None
@@ -108,21 +110,21 @@ class Driver:
 
     async def _get_answer(self) -> None:
         """One accepted answer. However it was reached, it is stored under the first request's key."""
-        runner, loop, turns = self._runner, self._loop, self._run.turns
+        context, loop, turns = self._context, self._loop, self._run.turns
         request = loop.request(self._model.info)
-        if runner.hooks:
+        if context.hooks:
             request = await self._hooked(request)
         key, missing = self._key or self._key_of(request), self._missing
         self._key, self._missing = None, False
-        if key and not missing and runner.replays and (stored := self._replay(key)):
+        if key and not missing and context.replays and (stored := self._replay(key)):
             return await self._announce(stored)
         first = len(turns)
         while True:
-            if runner.cache == "only" and self._model.identity is not None:
+            if context.cache == "only" and self._model.identity is not None:
                 raise NotStored(
                     f"No stored answer from {self._model.id} fits this request, and cache is 'only'."
                 )
-            sent = runner.gate.capped(self._model, request) if runner.gate.budget else request
+            sent = context.limiter.capped(self._model, request) if context.limiter.budget else request
             if turn := await self._ask(sent):
                 try:
                     verdict = loop.answered(turn.response)
@@ -135,23 +137,23 @@ class Driver:
                 # An answer that the budget cut short is not the answer to the request as it was keyed.
                 lowered = sent.max_tokens not in (request.max_tokens, self._model.info.output_tokens)
                 whole = not (lowered and turn.finish_reason == "length")
-                if key and whole and not turn.rejected and runner.cache == "on" and self._model.identity:
-                    answers.save(runner.db, key, verdict.content, turns[first:])
-                if loop.calls or runner.listener or runner.hooks:
+                if key and whole and not turn.rejected and context.cache == "on" and self._model.identity:
+                    answers.save(context.db, key, verdict.content, turns[first:])
+                if loop.calls or context.listener or context.hooks:
                     await self._announce(turn)
                 if not turn.rejected:
                     return None
             request = await self._hooked(loop.request(self._model.info))
 
     async def _hooked(self, request: CompletionRequest) -> CompletionRequest:
-        for hook in self._runner.hooks:
+        for hook in self._context.hooks:
             request = copy.deepcopy(request)  # a hook may change it in place; the history must not follow
             request = replace(await call_hook(hook, "on_request", request) or request)
         return request
 
     def _key_of(self, request: CompletionRequest) -> bytes | None:
-        identity = self._runner.model.identity
-        if identity is None or self._runner.cache == "off":
+        identity = self._context.model.identity
+        if identity is None or self._context.cache == "off":
             return None
         key = request_key(identity, replace(request, max_tokens=None) if self._loop.plan.own_cap else request)
         if self._samples is not None and self.counted is None:
@@ -160,25 +162,25 @@ class Driver:
         return sample_key(key, self.sample)
 
     def _replay(self, key: bytes) -> Turn | None:
-        runner = self._runner
-        turn = answers.load(runner.db, key)
-        if turn is None or not runner.may_replay(turn.model) or not self._loop.replayed(turn.response):
+        context = self._context
+        turn = answers.load(context.db, key)
+        if turn is None or not context.may_replay(turn.model) or not self._loop.replayed(turn.response):
             return None
         if turn.model != self._model.id:
             self._fall_back("did not answer when this was stored")
         self._run.turns.append(turn)
-        if runner.listener:
+        if context.listener:
             for event in replay(turn.model, turn.response):
                 self._forward(event)
         return turn
 
     async def _ask(self, request: CompletionRequest) -> Turn | None:
         """The model's next turn, or None if the fallback is to be asked instead."""
-        runner, run, model = self._runner, self._run, self._model
+        context, run, model = self._context, self._run, self._model
         draft = run.draft = Draft(model.id, perf_counter())
         try:
-            response, cost = await runner.gate.complete(
-                model, request, self._hear, runner.streamed, draft.begin
+            response, cost = await context.limiter.complete(
+                model, request, self._hear, context.streamed, draft.begin
             )
         except ProviderError as error:
             if error.partial:
@@ -232,11 +234,11 @@ class Driver:
         self._forward(event)
 
     def _forward(self, event: Event) -> None:
-        if self._runner.listener and not isinstance(event, Done):
-            self._runner.listener(event)
+        if self._context.listener and not isinstance(event, Done):
+            self._context.listener(event)
 
     def _fall_back(self, reason: str) -> bool:
-        fallback = self._runner.fallback
+        fallback = self._context.fallback
         if fallback is None or self._model is fallback:
             return False
         self._run.notes.append(f"{self._model.id} {reason}, so {fallback.id} was asked instead.")
@@ -245,9 +247,9 @@ class Driver:
 
     async def _announce(self, turn: Turn) -> None:
         turn.tools = tuple(map(ToolUse, self._loop.calls))
-        if self._runner.listener:
-            self._runner.listener(turn)
-        for hook in self._runner.hooks:
+        if self._context.listener:
+            self._context.listener(turn)
+        for hook in self._context.hooks:
             await call_hook(hook, "on_turn", turn)
 
     async def _use_tools(self) -> bool:
@@ -268,9 +270,9 @@ class Driver:
             # Also when a hook then stops the run: the tool did run, and the history must say so.
             if use.result:
                 self._loop.resolved(position, replace(use.result, name=self._loop.calls[position].name))
-        if self._runner.listener:
-            self._runner.listener(use)
+        if self._context.listener:
+            self._context.listener(use)
 
     @property
     def _toolbox(self) -> Toolbox:
-        return self._runner.toolbox or Toolbox((), self._runner.hooks, False)
+        return self._context.toolbox or Toolbox((), self._context.hooks, False)

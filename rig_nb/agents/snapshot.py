@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import astuple
 
-from rig_nb_providers.messages import Json, from_data, to_data
-from rig_nb_providers.response import CompletionResponse, Usage
+from rig_nb_providers.types.messages import Json, from_data, to_data
+from rig_nb_providers.types.response import CompletionResponse, Usage
 
+from ..results.run import Run, ToolUse, Turn
 from .loop import Loop
-from .run import Run, ToolUse, Turn
 
 
 def snapshot(run: Run, loop: Loop, sample: int) -> Json:

@@ -13,13 +13,13 @@ from itertools import islice
 from time import perf_counter
 from typing import Any, TypeAlias
 
-from rig_nb_providers.messages import Media, ToolCall, ToolResult
+from rig_nb_providers.types.messages import Media, ToolCall, ToolResult
 
-from .. import errands
-from ..attachments import attachment, is_picture
-from ..values import as_text
+from ..inputs.attachments import attachment, is_picture
+from ..inputs.values import as_text
+from ..results.run import ToolStatus, ToolUse
+from ..runtime import caller
 from .hooks import Hook, Skip, Stop, call_hook
-from .run import ToolStatus, ToolUse
 from .tools import BadArguments, Tool, ToolLike, by_name, definition_of
 
 Approve: TypeAlias = bool | Callable[[ToolCall], bool | Awaitable[bool]]
@@ -60,7 +60,7 @@ class Toolbox:
             use.status = "pending"
             return None
         use.status, started = "running", perf_counter()
-        outcome = await errands.on_caller(partial(_attempt, bound, use))
+        outcome = await caller.on_caller(partial(_attempt, bound, use))
         use.duration_s = perf_counter() - started
         return await self.finish(use, outcome)
 
@@ -69,15 +69,15 @@ class Toolbox:
         for hook in self._hooks:
             changed = await call_hook(hook, "on_tool_result", use.call, use.result)
             if changed is not None:
-                use.result = await errands.on_caller(partial(as_result, use, changed))
+                use.result = await caller.on_caller(partial(as_result, use, changed))
 
     async def _approved(self, use: ToolUse) -> bool:
         use.status = "asking"
         if callable(self._approve):
-            return bool(await errands.on_caller(partial(self._approve, use.call)))
+            return bool(await caller.on_caller(partial(self._approve, use.call)))
         # JSON escapes control characters, so that an argument cannot disguise the question.
         return bool(
-            await errands.confirm(f"Run {use.call.name}({json.dumps(use.call.arguments, default=str)})?")
+            await caller.confirm(f"Run {use.call.name}({json.dumps(use.call.arguments, default=str)})?")
         )
 
 

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, get_type_hints
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json
-from rig_nb_providers.request import ToolDefinition
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
+from rig_nb_providers.types.request import ToolDefinition
 
-from ..values import instance_of
+from ..inputs.values import instance_of
 
 ToolLike: TypeAlias = "Callable[..., Any] | Tool | ToolDefinition"
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from rig_nb_providers import events
-from rig_nb_providers.messages import Content, Image
+from rig_nb_providers.types import events
+from rig_nb_providers.types.messages import Content, Image
 from rig_nb_widgets.answer import progress_view
 from rig_nb_widgets.elements import View
 from rig_nb_widgets.state import (
@@ -22,12 +22,12 @@ from rig_nb_widgets.state import (
 )
 from rig_nb_widgets.views import render
 
-from ..agents.run import Run, ToolUse, Turn
+from ..results.run import Run, ToolUse, Turn
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from ..comparison import Comparison
+    from ..api.compare import Comparison
 
 _ANSWER_STATUS: dict[str, AnswerStatus] = {
     "running": "running",

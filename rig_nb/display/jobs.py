@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 from rig_nb_widgets.state import DryRunState, Failure, JobState
 from rig_nb_widgets.wording import count
 
-from .. import cell
-from ..values import as_text, is_table
+from ..inputs.values import as_text, is_table
+from ..runtime import cell
 from .watch import Screen
 
 if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable
 
-    from ..dry_run import DryRun
-    from ..extraction.job import Job
+    from ..jobs.job import Job
+    from ..limits.estimates import DryRun
 
 _QUIET_SECONDS = 0.5
 _FEW_COLUMNS = 6
@@ -68,7 +68,9 @@ class JobScreen:
 
 def _is_notable(job: Job) -> bool:
     outcomes = job.outcomes
-    return bool(outcomes.failed or outcomes.by_fallback or job.result_notes or job.dropped or job.gate.closed)
+    return bool(
+        outcomes.failed or outcomes.by_fallback or job.result_notes or job.dropped or job.limiter.closed
+    )
 
 
 def _result_view(result: Any) -> Drawable:
@@ -123,7 +125,7 @@ def job_state(job: Job) -> JobState:
         job.time_left,
         progress_state(job.progress),
         notes,
-        str(job.gate.closed or ""),
+        str(job.limiter.closed or ""),
     )
 
 

@@ -6,7 +6,7 @@ import sys
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from .. import cell
+from ..runtime import cell
 
 if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable

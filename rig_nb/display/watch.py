@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .. import cell
-from ..bridge import Work
+from ..runtime import cell
+from ..runtime.bridge import Work
 from .notice import StandardError
 
 if TYPE_CHECKING:
     from rig_nb_widgets.live import Live
     from rig_nb_widgets.views import Drawable
 
-    from ..agents.run import Run
-    from ..comparison import Comparison
+    from ..api.compare import Comparison
+    from ..results.run import Run
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from ..extraction.examples import TRUTHS, list_items, literal
+from ..frames.parsing import folded, in_utc, moment, number, plain_number
+from ..hints import closest
+from ..inputs.values import cell_text
 from ..schemas import Field
-from ..values import cell_text
-from ..wording import closest
-from .spelling import folded, in_utc, moment, number, plain_number
 from .statistics import Array
 
 ABSENT = 0

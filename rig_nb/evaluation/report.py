@@ -10,8 +10,8 @@ import numpy as np
 from rig_nb_widgets.scores_state import Agreement, Confusion, FieldScore, ModelScore, ScoresState, Share
 from rig_nb_widgets.wording import count
 
-from ..values import cell_text
-from .entrants import MOST_CLASSES, Entrant
+from ..inputs.values import cell_text
+from .candidates import MOST_CLASSES, Candidate
 
 if TYPE_CHECKING:
     from .result import Evaluation
@@ -19,23 +19,23 @@ if TYPE_CHECKING:
 
 def scores_state(evaluation: Evaluation) -> ScoresState:
     ranked, labels = evaluation._ranked, evaluation._labels
-    entrants = [*ranked, *(entrant for entrant in evaluation._entrants if entrant not in ranked)]
+    candidates = [*ranked, *(candidate for candidate in evaluation._candidates if candidate not in ranked)]
     notes = [
-        f"The fallback answered {count(entrant.by_fallback, 'row')} for {entrant.name}; they are in its figures."
-        for entrant in entrants
-        if entrant.by_fallback
+        f"The fallback answered {count(candidate.by_fallback, 'row')} for {candidate.name}; they are in its figures."
+        for candidate in candidates
+        if candidate.by_fallback
     ]
     agreement = evaluation.agreement().itertuples(name=None) if len(evaluation._compared) > 1 else ()
     choices = [name for name, x in labels.items() if 0 < len(x.vocabulary.field.choices) <= MOST_CLASSES - 2]
     return ScoresState(
         len(evaluation.source),
-        [_model(evaluation, entrant) for entrant in entrants],
+        [_model(evaluation, candidate) for candidate in candidates],
         {name: column.baseline for name, column in labels.items()},
         [Agreement(name, _known(share), _known(given), rows, n) for name, share, given, rows, n in agreement],
         [_confusion(evaluation, name) for name in choices if ranked and not labels[name].match],
         [*evaluation.notes, *notes],
-        _known(sum(entrant.spent_usd for entrant in entrants)),
-        sum(entrant.replayed for entrant in entrants),
+        _known(sum(candidate.spent_usd for candidate in candidates)),
+        sum(candidate.replayed for candidate in candidates),
     )
 
 
@@ -43,11 +43,11 @@ def _known(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def _model(evaluation: Evaluation, entrant: Entrant) -> ModelScore:
+def _model(evaluation: Evaluation, candidate: Candidate) -> ModelScore:
     ranked = evaluation._ranked
     fields = {}
-    for name, labels in evaluation._labels.items() if entrant in ranked else ():
-        scores = entrant.field_scores(name, labels)
+    for name, labels in evaluation._labels.items() if candidate in ranked else ():
+        scores = candidate.field_scores(name, labels)
         fields[name] = FieldScore(
             Share(scores["accuracy"], scores["accuracy_low"], scores["accuracy_high"]),
             _known(scores["precision"]),
@@ -55,17 +55,17 @@ def _model(evaluation: Evaluation, entrant: Entrant) -> ModelScore:
             *(scores[mark] for mark in ("missed", "invented", "wrong", "failed")),
         )
     return ModelScore(
-        entrant.name,
-        Share(entrant.accuracy, entrant.low, entrant.high) if entrant in ranked else None,
-        p_value=evaluation.difference(ranked[0].name, entrant.name).p_value
-        if entrant in ranked[1:]
+        candidate.name,
+        Share(candidate.accuracy, candidate.low, candidate.high) if candidate in ranked else None,
+        p_value=evaluation.difference(ranked[0].name, candidate.name).p_value
+        if candidate in ranked[1:]
         else None,
-        cost=_known(entrant.cost_per_1000),
-        latency=_known(entrant.latency),
-        latency_p95=_known(entrant.latency_p95),
-        failed=int(entrant.failed.sum()),
-        pending=int(entrant.pending.sum()),
-        stopped=entrant.stopped,
+        cost=_known(candidate.cost_per_1000),
+        latency=_known(candidate.latency),
+        latency_p95=_known(candidate.latency_p95),
+        failed=int(candidate.failed.sum()),
+        pending=int(candidate.pending.sum()),
+        stopped=candidate.stopped,
         fields=fields,
     )
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 from ..display.jobs import Viewable
-from ..extraction.columns import Columns, label_text
-from ..values import cell_text
-from ..wording import did_you_mean, listed
-from .entrants import FAILED, MARKS, MISSED, MOST_CLASSES, PENDING, RIGHT, UNLABELLED, Entrant
+from ..frames.columns import Columns, label_text
+from ..hints import did_you_mean, listed
+from ..inputs.values import cell_text
+from .candidates import FAILED, MARKS, MISSED, MOST_CLASSES, PENDING, RIGHT, UNLABELLED, Candidate
 from .matching import ABSENT
+from .plan import EvaluationPlan
 from .statistics import Array, chance_of_lead, ratio, row_leads
-from .study import Study
 
 if TYPE_CHECKING:
     from rig_nb_widgets.elements import View
@@ -49,24 +49,24 @@ class Evaluation(Viewable):
     `frames` has each model's extraction, under the name "model" or "model · variant".
     """
 
-    def __init__(self, study: Study, entrants: list[Entrant]) -> None:
-        self._labels, self._entrants = study.labels, entrants
-        self._keys = ["model"] if None in study.tasks else ["model", "variant"]
-        self.source, self.notes = study.source, study.notes
+    def __init__(self, plan: EvaluationPlan, candidates: list[Candidate]) -> None:
+        self._labels, self._candidates = plan.labels, candidates
+        self._keys = ["model"] if None in plan.tasks else ["model", "variant"]
+        self.source, self.notes = plan.source, plan.notes
         self.source_columns = list(
-            dict.fromkeys(c for task in study.tasks.values() for c in task.rows.columns)
+            dict.fromkeys(c for task in plan.tasks.values() for c in task.rows.columns)
         )
-        self.frames = {entrant.name: entrant.frame for entrant in entrants}
-        scored = [entrant for entrant in entrants if not math.isnan(entrant.accuracy)]
+        self.frames = {candidate.name: candidate.frame for candidate in candidates}
+        scored = [candidate for candidate in candidates if not math.isnan(candidate.accuracy)]
         self._ranked = sorted(
             scored, key=lambda e: (-round(e.accuracy, 12), np.nan_to_num(e.cost_per_1000, nan=math.inf))
         )
-        self._compared = [entrant for entrant in entrants if entrant.finished and entrant.ok.any()]
+        self._compared = [candidate for candidate in candidates if candidate.finished and candidate.ok.any()]
 
     @property
     def complete(self) -> bool:
         """Whether every model got through every row."""
-        return all(entrant.finished for entrant in self._entrants)
+        return all(candidate.finished for candidate in self._candidates)
 
     def summary(self) -> pd.DataFrame:
         """A row for each model, or model and variant. `accuracy` is the mean of the fields' accuracies.
@@ -76,21 +76,21 @@ class Evaluation(Viewable):
         baselines = [labels.baseline for labels in self._labels.values()]
         rows = [
             {
-                **self._key(entrant),
-                "accuracy": entrant.accuracy,
-                "accuracy_low": entrant.low,
-                "accuracy_high": entrant.high,
+                **self._key(candidate),
+                "accuracy": candidate.accuracy,
+                "accuracy_low": candidate.low,
+                "accuracy_high": candidate.high,
                 "baseline": ratio(sum(baselines), len(baselines)),
                 "rows": len(self.source),
-                "failed": int(entrant.failed.sum()),
-                "pending": int(entrant.pending.sum()),
-                "cost_per_1000_usd": entrant.cost_per_1000,
-                "spent_usd": entrant.spent_usd,
-                "latency_median_s": entrant.latency,
-                "latency_p95_s": entrant.latency_p95,
-                "error": entrant.stopped or None,
+                "failed": int(candidate.failed.sum()),
+                "pending": int(candidate.pending.sum()),
+                "cost_per_1000_usd": candidate.cost_per_1000,
+                "spent_usd": candidate.spent_usd,
+                "latency_median_s": candidate.latency,
+                "latency_p95_s": candidate.latency_p95,
+                "error": candidate.stopped or None,
             }
-            for entrant in self._entrants
+            for candidate in self._candidates
         ]
         table = pd.DataFrame(rows).set_index(self._keys)
         return table if self._labels else table.loc[:, "rows":]
@@ -99,8 +99,8 @@ class Evaluation(Viewable):
         """A row for each model and labelled field. Each mistake is missed, invented, wrong or failed."""
         self._need_labels()
         rows = [
-            {**self._key(entrant), "field": name, **entrant.field_scores(name, labels)}
-            for entrant in self._entrants
+            {**self._key(candidate), "field": name, **candidate.field_scores(name, labels)}
+            for candidate in self._candidates
             for name, labels in self._labels.items()
         ]
         return pd.DataFrame(rows).set_index([*self._keys, "field"])
@@ -110,13 +110,13 @@ class Evaluation(Viewable):
         self._need_labels()
         if field not in self._labels:
             raise InputError(f"{field!r} is not a field with labels.{did_you_mean(field, self._labels)}")
-        entrant = self._named(model) if model is not None else (self._ranked or self._entrants)[0]
-        labels, marks = self._labels[field], entrant.marks[field]
+        candidate = self._named(model) if model is not None else (self._ranked or self._candidates)[0]
+        labels, marks = self._labels[field], candidate.marks[field]
         names = [*labels.vocabulary.names, "(failed)"]
         names[ABSENT] = "(missing)"
         scored = marks < PENDING
         down = labels.coded.codes[scored]
-        across = np.where(marks == FAILED, len(names) - 1, entrant.answers[field].codes)[scored]
+        across = np.where(marks == FAILED, len(names) - 1, candidate.answers[field].codes)[scored]
         choices = np.arange(1, len(labels.vocabulary.field.choices) + 1)
         seen = np.unique(np.concatenate([choices, down, across]))
         if len(seen) > MOST_CLASSES:
@@ -126,7 +126,7 @@ class Evaluation(Viewable):
         axis = pd.Index(
             [cell_text(n) if np.ndim(n) else n for n in map(names.__getitem__, seen)], dtype=object
         )
-        table = pd.DataFrame(counts, axis.rename("label"), axis.rename(entrant.name))
+        table = pd.DataFrame(counts, axis.rename("label"), axis.rename(candidate.name))
         order = np.argsort(np.where(seen == ABSENT, len(names) - 1.5, seen))
         return table.take(order[seen[order] != len(names) - 1]).take(order, axis=1)
 
@@ -134,8 +134,8 @@ class Evaluation(Viewable):
         """Whether two models differ by more than chance, row by row. By default, the best two."""
         self._need_labels()
         named = [self._named(name) for name in (first, second) if name is not None]
-        pair = [*named, *(entrant for entrant in self._ranked if entrant not in named)][:2]
-        if len(pair) < 2 or not all(entrant.finished for entrant in pair):
+        pair = [*named, *(candidate for candidate in self._ranked if candidate not in named)][:2]
+        if len(pair) < 2 or not all(candidate.finished for candidate in pair):
             raise InputError("A difference needs two models, or variants, that finished every row.")
         one, other = pair
         leads = row_leads(one.right, other.right, np.array([x.known for x in self._labels.values()]))
@@ -147,7 +147,7 @@ class Evaluation(Viewable):
     def to_frame(self) -> pd.DataFrame:
         """A row for each model, field and row: the `answer`, and with labels the `label` and its `mark`."""
         everything = np.arange(len(self.source))
-        return self._tidy(self._entrants[0].answers, lambda *_: everything).drop(columns="position")
+        return self._tidy(self._candidates[0].answers, lambda *_: everything).drop(columns="position")
 
     def errors(self) -> pd.DataFrame:
         """The rows of `to_frame` that count as wrong, beside the text that was sent."""
@@ -162,7 +162,7 @@ class Evaluation(Viewable):
         `when_given` leaves out the rows on which none gives a value. Only rows that all answered count.
         """
         answered, rows = self._answered(), {}
-        for name in self._entrants[0].answers:
+        for name in self._candidates[0].answers:
             codes = self._codes(name)[:, answered]
             same, given = (codes == codes[0]).all(axis=0), (codes != ABSENT).any(axis=0)
             rows[name] = {
@@ -176,11 +176,11 @@ class Evaluation(Viewable):
     def disagreements(self) -> pd.DataFrame:
         """A row for each row and field on which the models differ, with the text and a column for each."""
         answered, parts = self._answered(), []
-        for name in self._entrants[0].answers:
+        for name in self._candidates[0].answers:
             codes = self._codes(name)
             rows = np.flatnonzero(answered & (codes != codes[0]).any(axis=0))
             answers = {
-                entrant.name: _objects(entrant.answers[name].values(rows)) for entrant in self._compared
+                candidate.name: _objects(candidate.answers[name].values(rows)) for candidate in self._compared
             }
             parts.append(
                 pd.DataFrame({**self._place(rows), "field": name, **self._label(name, rows), **answers})
@@ -209,18 +209,18 @@ class Evaluation(Viewable):
     def __repr__(self) -> str:
         return self.view().text
 
-    def _key(self, entrant: Entrant) -> dict[str, Any]:
-        return {key: getattr(entrant, key) for key in self._keys}
+    def _key(self, candidate: Candidate) -> dict[str, Any]:
+        return {key: getattr(candidate, key) for key in self._keys}
 
     def _need_labels(self) -> None:
         if not self._labels:
             raise InputError('This needs labels: pass truth={"field": "column"}, or see .disagreements().')
 
-    def _named(self, name: str) -> Entrant:
-        found = [entrant for entrant in self._entrants if entrant.name == name] or [
-            entrant
-            for entrant in self._entrants
-            if name in (entrant.model, entrant.variant, entrant.name.partition("/")[2])
+    def _named(self, name: str) -> Candidate:
+        found = [candidate for candidate in self._candidates if candidate.name == name] or [
+            candidate
+            for candidate in self._candidates
+            if name in (candidate.model, candidate.variant, candidate.name.partition("/")[2])
         ]
         if len(found) != 1:
             raise InputError(
@@ -231,11 +231,11 @@ class Evaluation(Viewable):
     def _answered(self) -> Array:
         if len(self._compared) < 2:
             raise InputError("Agreement needs two models, or variants, that finished and gave answers.")
-        answered: Array = np.all([entrant.ok for entrant in self._compared], axis=0)
+        answered: Array = np.all([candidate.ok for candidate in self._compared], axis=0)
         return answered
 
     def _codes(self, field: str) -> Array:
-        return np.array([entrant.answers[field].codes for entrant in self._compared])
+        return np.array([candidate.answers[field].codes for candidate in self._compared])
 
     def _place(self, rows: Array) -> dict[str, Any]:
         return {"position": rows, "row": self.source.index.to_flat_index().take(rows)}
@@ -247,17 +247,17 @@ class Evaluation(Viewable):
 
     def _tidy(self, fields: Iterable[str], choose: Callable[[Array], Array]) -> pd.DataFrame:
         parts, unlabelled = [], np.full(len(self.source), UNLABELLED)
-        for entrant in self._entrants:
+        for candidate in self._candidates:
             for name in fields:
-                marks = entrant.marks.get(name, unlabelled)
+                marks = candidate.marks.get(name, unlabelled)
                 rows = choose(marks)
-                part = {**self._place(rows), **self._key(entrant), "field": name}
-                part |= {"answer": _objects(entrant.answers[name].values(rows)), **self._label(name, rows)}
+                part = {**self._place(rows), **self._key(candidate), "field": name}
+                part |= {"answer": _objects(candidate.answers[name].values(rows)), **self._label(name, rows)}
                 if self._labels:
                     part["correct"] = pd.arrays.BooleanArray(marks[rows] == RIGHT, marks[rows] >= PENDING)
                     part["mark"] = pd.Categorical.from_codes(marks[rows], pd.Index(MARKS))
                 parts.append(
-                    pd.DataFrame(part | {"status": entrant.status[rows], "error": entrant.errors[rows]})
+                    pd.DataFrame(part | {"status": candidate.status[rows], "error": candidate.errors[rows]})
                 )
         return pd.concat(parts, ignore_index=True)
 

@@ -9,13 +9,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.wording import count
 
-from ..extraction.columns import Columns, label_text
+from ..frames.columns import Columns, label_text
+from ..hints import clipped, did_you_mean, listed
+from ..inputs.values import cell_text
 from ..schemas import Field
-from ..values import cell_text
-from ..wording import clipped, did_you_mean, listed
 from .matching import ABSENT, Coded, Vocabulary
 from .statistics import Array
 

@@ -10,14 +10,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
 
+from ..frames.columns import Columns
+from ..hints import clipped, listed
+from ..inputs.values import as_text, cell_text, instance_of
 from ..schemas import Field, InvalidAnswer, Schema
 from ..schemas.fields import WHOLE
-from ..values import as_text, cell_text, instance_of
-from ..wording import clipped, listed
-from .columns import Columns
 from .quotes import Source
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rig_nb_providers.messages import Json, well_formed
+from rig_nb_providers.types.messages import Json, well_formed
 
+from ..hints import listed
 from ..schemas import Field, InvalidAnswer, Schema
 from ..schemas.invalid import Location
 from ..schemas.nodes import object_of, split_definitions
 from ..schemas.reading import find_json
-from ..wording import listed
 from .examples import example_answers
 from .quotes import Source
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rig_nb_providers.messages import well_formed
+from rig_nb_providers.types.messages import well_formed
 from rig_nb_widgets.wording import count
 
-from ..wording import listed
-from .arrays import column_of, strings
-from .columns import Columns, tidy
+from ..frames.arrays import column_of, strings
+from ..frames.columns import Columns, tidy
+from ..hints import listed
 from .records import Checked, Records
 
 

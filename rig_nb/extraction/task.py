@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Message
-from rig_nb_providers.model import Model
-from rig_nb_providers.request import JsonSchema
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Message
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import JsonSchema
 
 from ..agents.plan import Plan
-from ..arguments import as_list, whole_number
+from ..frames.rows import Rows, as_frame
+from ..inputs.arguments import as_list, whole_number
 from ..schemas import as_schema
+from .instructions import instructions
 from .records import Records
-from .rows import Rows, as_frame
-from .wording import instructions
 
 _CAP_TOKENS, _CAP_TOKENS_A_FIELD, _CAP_TOKENS_TO_THINK = 256, 64, 8192
 _RECORDS_ALLOWED, _RECORDS_LIKELY = 8, 3

@@ -22,9 +22,9 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from rig_nb_providers.errors import RigError
+from rig_nb_providers.types.errors import RigError
 
-from .. import cell
+from ..runtime import cell
 from .completion import complete
 from .transform import protect_magics
 
@@ -46,7 +46,7 @@ class RigNb(Magics):
 
     @traitlets.validate("model", "cache", "home", "allow_providers")
     def _configure(self, proposal: Any) -> Any:
-        from ..settings import configure
+        from ..runtime.settings import configure
 
         try:
             configure(**{proposal["trait"].name: proposal["value"]})

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
-from ..references import is_reference, look_up, root_of
-from ..wording import clipped, did_you_mean
+from ..hints import clipped, did_you_mean
+from ..inputs.references import is_reference, look_up, root_of
 from .flags import FLAGS, Flag, Magic, flags_of
-from .tokens import Line, Word
+from .lexer import Line, Word
 
 _BY_NAME = {name.lstrip("-"): flag for flag in FLAGS for name in flag.names}
 _LATE_FLAG = re.compile(rf"\s(?=(?:-m|{'|'.join(flag.name for flag in FLAGS)})(?:[\s=]|$))")

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import InteractiveShell
 
 import rig_nb as rig
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.frame import frame_view
 from rig_nb_widgets.live import show
 from rig_nb_widgets.state import Notice
 from rig_nb_widgets.wording import count, dollars
 
-from .. import bridge
-from ..wording import did_you_mean
+from ..hints import did_you_mean
+from ..runtime import bridge
 from .help import help_page
+from .lexer import Line
 from .results import shown_already
-from .tokens import Line
 
 if TYPE_CHECKING:
     import pandas as pd

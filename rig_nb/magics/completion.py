@@ -83,7 +83,7 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
 
         return [*known_model_names(), *(f"local/{name}" for name in BUILT_IN)]
     if flag.keyword == "chat":
-        from ..conversations import names
+        from ..runtime.conversations import names
 
         return names()
     kinds: dict[str, Any] = {

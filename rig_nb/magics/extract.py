@@ -6,14 +6,14 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
-from ..extraction.api import extract
-from ..extraction.background import Background
-from ..question import Question
-from ..references import is_reference, look_up, root_of
+from ..api.extract import extract
+from ..inputs.question import Question
+from ..inputs.references import is_reference, look_up, root_of
+from ..inputs.values import is_table
+from ..jobs.background import Background
 from ..schemas import as_schema
-from ..values import is_table
 from .arguments import parse_cell
 from .results import deliver
 
@@ -58,7 +58,7 @@ def run_extract(shell: InteractiveShell, line: str, body: str) -> Any:
 
     def run() -> Any:
         if scores:
-            from ..evaluation.api import evaluate
+            from ..api.evaluate import evaluate
 
             return evaluate(
                 data if parsed.words else [data], schema, template, models=models, show=True, **options

@@ -8,7 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 import rig_nb as rig
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 from ..schemas import as_schema
 from .arguments import parse

@@ -7,12 +7,12 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from rig_nb_providers.errors import InputError, RigError
+from rig_nb_providers.types.errors import InputError, RigError
 
-from ..agents.run import Run
-from ..comparison import Comparison, compare
+from ..api.compare import Comparison, compare
+from ..api.prompt import prompt
 from ..display.notice import show_notice
-from ..prompting import prompt
+from ..results.run import Run
 from ..schemas import as_schema
 from .arguments import parse_cell, parse_line_prompt
 from .results import deliver

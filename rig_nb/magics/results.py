@@ -7,9 +7,9 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from ..agents.run import Run
-from ..dry_run import DryRun
-from ..values import is_lazy
+from ..inputs.values import is_lazy
+from ..limits.estimates import DryRun
+from ..results.run import Run
 
 _PARTIAL = ("run", "comparison", "frame", "evaluation")
 

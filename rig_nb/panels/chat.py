@@ -9,22 +9,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard, Unpack
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Media, Message, ToolCall
-from rig_nb_providers.model import Model
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Media, Message, ToolCall
+from rig_nb_providers.types.model import Model
 from rig_nb_widgets.panels.chat import ChatMessage, ChatPanel, Upload
 from rig_nb_widgets.state import AnswerState
 from rig_nb_widgets.wording import count
 
-from .. import bridge, cell
 from ..agents.agent import Agent, AgentOptions
-from ..agents.run import Run
-from ..arguments import as_list
-from ..attachments import attachment
 from ..display.answers import answer_state
-from ..question import Question
+from ..inputs.arguments import as_list
+from ..inputs.attachments import attachment
+from ..inputs.question import Question
+from ..limits.budgets import Budget
+from ..results.run import Run
+from ..runtime import bridge, cell
 from ..schemas import as_schema
-from ..spending import Budget
 from .models import Menu
 from .notebook import free_name, namespace, open_store
 from .transcripts import exchange_state, exchanges_in
@@ -155,13 +155,13 @@ class Chat(ChatPanel):
             options["approve"] = approvals.ask
         agent = Agent(self._menu.model(model), **options)
         with cell.apart():
-            runner = agent.runner(fresh=self._fresh or replacing is not None, streamed=True)
+            context = agent.context(fresh=self._fresh or replacing is not None, streamed=True)
             call = agent.call(
                 question.text,
                 self.messages[:start],
                 schema=self._schema,
                 attach=question.attach,
-                runner=runner,
+                context=context,
             )
         run = call.run
         run.notes += question.notes

@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.model import Model
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.model import Model
 from rig_nb_widgets.panels.compare import ComparePanel, CompareSettings
 
-from .. import bridge, cell
 from ..agents.agent import Agent, AgentOptions
-from ..arguments import as_list
-from ..comparison import Comparison, compare_work
+from ..api.compare import Comparison, compare_work
 from ..display.answers import comparison_state
+from ..inputs.arguments import as_list
+from ..runtime import bridge, cell
 from ..schemas import as_schema
 from .equivalent import PromptCell
 from .models import Menu

@@ -9,12 +9,12 @@ from os import PathLike, fspath
 from typing import Any
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.model import Model
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.model import Model
 
 from ..magics.arguments import parse
 from ..magics.flags import Flag, flags_of
-from ..magics.tokens import Line
+from ..magics.lexer import Line
 from .notebook import free_name
 
 _FLAGS = {flag.keyword: flag for flag in flags_of("prompt")}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rig_nb_providers import registry
-from rig_nb_providers.allowed import is_allowed
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.model import Model
+from rig_nb_providers.auth.allowed import is_allowed
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.model import Model
 from rig_nb_widgets.panels.base import ModelChoice
 
-from .. import settings
-from ..comparison import labels
+from ..api.compare import labels
+from ..runtime import settings
 
 
 class Menu:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import count
 from typing import Any
 
-from .. import cell, notices
+from ..runtime import cell, notices
 from ..store.database import Database, database
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.panels.review import ReviewField, ReviewPanel, ReviewRow
 
-from ..extraction.background import Background
+from ..inputs.values import cell_text, instance_of
+from ..jobs.background import Background
 from ..store import corrections
-from ..values import cell_text, instance_of
 from .notebook import open_store
 from .sheet import Sheet
 from .typed import choices_of, typed_column, value_of

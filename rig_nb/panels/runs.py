@@ -13,7 +13,7 @@ from rig_nb_widgets.state import Question
 from rig_nb_widgets.views import Drawable
 from rig_nb_widgets.wording import dollars
 
-from ..history import When, runs, turns_of
+from ..api.runs import When, runs, turns_of
 from .transcripts import logged_state
 
 _LISTED = ("time", "kind", "model", "status", "prompt", "cost_usd")

@@ -9,14 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Media
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Media
 
-from ..attachments import attachment, is_picture
-from ..extraction.columns import label_text
+from ..frames.columns import label_text
+from ..hints import listed
+from ..inputs.attachments import attachment, is_picture
+from ..inputs.values import cell_text
 from ..schemas import Field
-from ..values import cell_text
-from ..wording import listed
 from .typed import typed_column
 
 

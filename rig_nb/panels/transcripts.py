@@ -6,13 +6,13 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rig_nb_providers.messages import Media, Message, ToolCall, ToolResult
-from rig_nb_providers.response import CompletionResponse, Usage
+from rig_nb_providers.types.messages import Media, Message, ToolCall, ToolResult
+from rig_nb_providers.types.response import CompletionResponse, Usage
 from rig_nb_widgets.panels.chat import ChatMessage, Upload
 from rig_nb_widgets.state import AnswerState
 
-from ..agents.run import Run, ToolUse, Turn
 from ..display.answers import answer_state
+from ..results.run import Run, ToolUse, Turn
 from ..store.format import USAGE
 
 

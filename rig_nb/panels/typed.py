@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
-from ..extraction.arrays import column_of
 from ..extraction.quotes import Source
+from ..frames.arrays import column_of
+from ..hints import clipped
+from ..inputs.values import cell_text
 from ..schemas import Field
-from ..values import cell_text
-from ..wording import clipped
 
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind.__name__: TypeAdapter(kind) for kind in (int, float, bool)}
 _WANTED = {

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
-from ..wording import clipped, did_you_mean
+from ..hints import clipped, did_you_mean
 from .shapes import NAMED_TYPES, Entry, choice_of, list_of, record_of
 
 Resolve: TypeAlias = Callable[[str, str], Any]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
 
 from .nodes import MAX_DEPTH, allows_null, branches, choices_of
 
@@ -68,7 +68,12 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
     count = 0
 
     def leaves(
-        node: Any, twin: Any, path: tuple[str, ...], keys: tuple[str, ...], required: bool, above: list[int]
+        node: Any,
+        duplicate: Any,
+        path: tuple[str, ...],
+        keys: tuple[str, ...],
+        required: bool,
+        above: list[int],
     ) -> Iterator[Field]:
         nonlocal count
         count += 1
@@ -85,7 +90,7 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
         if inside and id(inside) in above:
             yield Field(name, "json", (), required, path, keys)
         elif only.get("properties"):
-            attributes = _not_null(branches(twin, unaliased))[0]["properties"]
+            attributes = _not_null(branches(duplicate, unaliased))[0]["properties"]
             for (key, child), attribute in zip(only["properties"].items(), attributes, strict=True):
                 needed = required and key in only.get("required", ())
                 within = [*above, id(inside)]
@@ -93,7 +98,7 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
                     child, attributes[attribute], (*path, attribute), (*keys, key), needed, within
                 )
         elif only.get("type") == "array":
-            element = _not_null(branches(twin, unaliased))[0].get("items") if inside else None
+            element = _not_null(branches(duplicate, unaliased))[0].get("items") if inside else None
             items = tuple(leaves(inside, element, (), (), True, [*above, id(inside)]))
             yield Field(name, "list", (), required, path, keys, items)
         else:

@@ -13,10 +13,10 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json, well_formed
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json, well_formed
 
-from ..wording import clipped
+from ..hints import clipped
 from .invalid import InvalidAnswer, Location
 from .nodes import DEFINITIONS, branches, split_definitions, target, walk
 from .schema import Schema

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from rig_nb_providers.errors import RigError
+from rig_nb_providers.types.errors import RigError
 
-from ..wording import clipped
+from ..hints import clipped
 
 Location = Sequence[str | int]
 

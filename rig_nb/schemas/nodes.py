@@ -7,10 +7,10 @@ from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
 
-from ..wording import clipped
+from ..hints import clipped
 
 MAX_DEPTH = 32
 MAX_BRANCHES = 1_000

@@ -6,11 +6,11 @@ import re
 from abc import ABC, abstractmethod
 from typing import Any
 
-from rig_nb_providers.messages import Json
+from rig_nb_providers.types.messages import Json
 
+from .coercion import Mender
 from .fields import QUOTE_MARK, WHOLE, flatten
 from .invalid import InvalidAnswer, Location
-from .mending import Mender
 from .nodes import object_of, split_definitions, target, walk
 from .reading import find_json
 

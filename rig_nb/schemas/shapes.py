@@ -12,11 +12,11 @@ from datetime import date, datetime
 from enum import Enum
 from typing import Annotated, Any, get_origin
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json, well_formed
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json, well_formed
 
-from ..values import instance_of, is_missing
-from ..wording import clipped
+from ..hints import clipped
+from ..inputs.values import instance_of, is_missing
 from .fields import MAX_FIELDS, QUOTE_MARK
 from .nodes import object_of
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import well_formed
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import well_formed
 
-from ..references import is_reference, look_up
-from ..values import instance_of, is_missing
-from ..wording import clipped, did_you_mean
+from ..hints import clipped, did_you_mean
+from ..inputs.references import is_reference, look_up
+from ..inputs.values import instance_of, is_missing
 from .compact import looks_like_type, read_compact, read_type
 from .nodes import MAX_DEPTH
 from .schema import Schema

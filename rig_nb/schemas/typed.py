@@ -14,10 +14,10 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
 
-from ..wording import clipped
+from ..hints import clipped
 from .invalid import InvalidAnswer, Location
 from .nodes import walk
 from .schema import Schema

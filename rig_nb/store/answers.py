@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
-from rig_nb_providers.messages import Content, Text, from_data, text_of, to_data
-from rig_nb_providers.response import CompletionResponse, Usage
+from rig_nb_providers.types.messages import Content, Text, from_data, text_of, to_data
+from rig_nb_providers.types.response import CompletionResponse, Usage
 
-from ..agents.run import Turn
+from ..results.run import Turn
 from .database import Database, Row, placeholders
 
 KEY, MODEL, CREATED, TEXT, CONTENT, FINISH, COST, LATENCY, FIRST_TOKEN, USAGE = range(10)

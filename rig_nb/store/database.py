@@ -14,10 +14,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from rig_nb_providers.messages import well_formed
+from rig_nb_providers.types.messages import well_formed
 
-from .. import notices, settings
 from ..errors import StoreError
+from ..runtime import notices, settings
 from .format import connect
 
 Row = tuple[Any, ...]

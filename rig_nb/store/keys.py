@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Json, Message, Text, to_data
-from rig_nb_providers.request import CompletionRequest
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json, Message, Text, to_data
+from rig_nb_providers.types.request import CompletionRequest
 
 KEY_BYTES = 16
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from time import time
 
-from rig_nb_providers.response import Usage
+from rig_nb_providers.types.response import Usage
 
-from ..agents.run import Run, Turn
+from ..results.run import Run, Turn
 from .answers import usage_row
 from .database import Database, Row
 

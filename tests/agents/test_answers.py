@@ -7,11 +7,11 @@ import pytest
 from support.server import Fail, Say
 
 import rig_nb as rig
-from rig_nb import cell
 from rig_nb.agents.loop import Loop
 from rig_nb.agents.plan import Plan
+from rig_nb.runtime import cell
 from rig_nb.schemas import as_schema
-from rig_nb_providers.request import JsonSchema
+from rig_nb_providers.types.request import JsonSchema
 
 
 class Person(pydantic.BaseModel):

@@ -4,7 +4,7 @@ import pytest
 from support.server import Fail
 
 import rig_nb as rig
-from rig_nb_providers.pacing import FIRST_WINDOW, Pacer
+from rig_nb_providers.transport.pacing import FIRST_WINDOW, Pacer
 
 HI = rig.CompletionRequest([rig.Message.user("Hi")])
 

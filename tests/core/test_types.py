@@ -4,8 +4,8 @@ import pickle
 import pytest
 
 import rig_nb as rig
-from rig_nb_providers.messages import from_data, to_data
-from rig_nb_providers.tokens import estimate_tokens, most_tokens
+from rig_nb_providers.types.messages import from_data, to_data
+from rig_nb_providers.types.tokens import estimate_tokens, most_tokens
 
 HI = [rig.Message.user("Hi")]
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import rig_nb as rig
-from rig_nb.evaluation.spelling import folded, moment, number
+from rig_nb.frames.parsing import folded, moment, number
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import PIL.Image
 import pytest
 from matplotlib.figure import Figure
 
-from rig_nb import attachments
-from rig_nb.attachments import attachment, is_picture
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Audio, Document, Image, Video
+from rig_nb.inputs import attachments
+from rig_nb.inputs.attachments import attachment, is_picture
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Audio, Document, Image, Video
 
 
 def picture(kind):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rig_nb.schemas import as_schema
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 quick = settings(derandomize=True, deadline=None, database=None)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from rig_nb.magics.arguments import parse, parse_line_prompt
 from rig_nb.magics.flags import FLAGS
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 quick = settings(derandomize=True, deadline=None, database=None)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rig_nb.extraction.quotes import Source
 from rig_nb.extraction.records import Records
 from rig_nb.schemas import InvalidAnswer, as_schema
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 TEXT = "Ann said  “it’s\nGREAT” — 13 of us at 7pm, in Zürich. 東京に行く"
 

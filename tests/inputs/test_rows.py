@@ -8,8 +8,8 @@ import PIL.Image
 import pyarrow as pa
 import pytest
 
-from rig_nb.extraction.rows import Rows, as_frame
-from rig_nb_providers.errors import InputError
+from rig_nb.frames.rows import Rows, as_frame
+from rig_nb_providers.types.errors import InputError
 
 
 def texts(data, template=None, **options):

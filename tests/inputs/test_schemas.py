@@ -16,7 +16,7 @@ import pydantic
 import pytest
 
 from rig_nb.schemas import InvalidAnswer, as_schema
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 
 class Mood(enum.Enum):
@@ -339,7 +339,8 @@ def test_the_order_of_choices_does_not_depend_on_earlier_schemas():
 def test_the_json_schema_is_the_same_in_every_process_and_importing_is_light():
     code = """
 import json, sys
-from rig_nb import attachments, schemas, templates
+from rig_nb import schemas
+from rig_nb.inputs import attachments, templates
 from rig_nb.magics import flags
 templates.fill("{x}", {"x": [1, {"a": None}]})
 assert not {"pydantic", "pandas", "numpy", "jsonschema", "matplotlib"} & set(sys.modules)

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from rig_nb.templates import as_text, fill
-from rig_nb_providers.errors import InputError
+from rig_nb.inputs.templates import as_text, fill
+from rig_nb_providers.types.errors import InputError
 
 quick = settings(derandomize=True, deadline=None, database=None)
 

@@ -8,13 +8,13 @@ import sys
 import httpx
 import pytest
 
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.events import Done, Progress, TextDelta
 from rig_nb_providers.local import engine
 from rig_nb_providers.local.model import LocalModel
 from rig_nb_providers.local.turns import turn
-from rig_nb_providers.messages import Image, Message, ToolResult
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.events import Done, Progress, TextDelta
+from rig_nb_providers.types.messages import Image, Message, ToolResult
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 SMALL, MEDIUM = LocalModel("smollm2-135m"), LocalModel("smollm2-360m")
 CAPITAL = "What is the capital of France?"

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from rig_nb_providers.errors import ProviderError
 from rig_nb_providers.local import model as local
 from rig_nb_providers.local import weights
 from rig_nb_providers.local.fetch import fetch
 from rig_nb_providers.local.hub import choose
 from rig_nb_providers.local.model import LocalModel
+from rig_nb_providers.types.errors import ProviderError
 
 CONTENT = random.Random(0).randbytes(2_000_000)
 TINY = weights.SmolLM2("tiny", "acme/tiny", "c" * 40)

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.info import FREE
 from rig_nb_providers.local import model as local
 from rig_nb_providers.local.model import LocalModel
 from rig_nb_providers.local.weights import GgufFile, HubGguf, folder, parse
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.info import FREE
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from rig_nb.extraction.wording import ALL_MISSING, NO_CHOICE, instructions
+from rig_nb.extraction.instructions import ALL_MISSING, NO_CHOICE, instructions
 
 
 class Mood(enum.Enum):

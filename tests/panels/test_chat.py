@@ -4,8 +4,8 @@ from support.panels import click, find, offered, say, shown, until
 from support.server import Fail, Say
 
 import rig_nb as rig
-from rig_nb import cell
-from rig_nb.spending import Allowance
+from rig_nb.limits.budgets import SoftLimit
+from rig_nb.runtime import cell
 
 ENDLESS = Say(["drip "] * 3000, interval=0.02)
 
@@ -119,14 +119,14 @@ def test_tools_wait_for_approval_one_by_one(server):
 
 def test_a_send_shares_neither_the_allowance_nor_the_samples_of_the_last_cell(server):
     rig.prompt("Hi", model="gpt-4o")
-    spent = cell.current().allowance = Allowance()
+    spent = cell.current().soft_limit = SoftLimit()
     spent.spent = 10
     panel = rig.chat_panel("gpt-4o")
     ask(panel, "Hi")
     assert panel.run.cached
     ask(panel, "More")
     assert panel.run.status == "ok"
-    assert (cell.current().allowance, spent.spent) == (spent, 10)
+    assert (cell.current().soft_limit, spent.spent) == (spent, 10)
 
 
 def test_a_budget_covers_the_conversation(server):

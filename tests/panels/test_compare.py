@@ -6,10 +6,10 @@ from support.panels import click, find, offered, shown, until
 from support.server import Fail, Say
 
 import rig_nb as rig
-from rig_nb import cell
+from rig_nb.limits.budgets import SoftLimit
 from rig_nb.magics.arguments import parse_cell
 from rig_nb.panels.equivalent import PromptCell
-from rig_nb.spending import Allowance
+from rig_nb.runtime import cell
 
 MODELS = ["gpt-4o", "gpt-4o-mini"]
 
@@ -31,8 +31,8 @@ def test_a_failure_spoils_no_other_answer_and_the_best_is_in_the_frame(server):
 
 
 def test_each_run_has_its_own_allowance_and_samples(server):
-    cell.current().allowance = Allowance()
-    cell.current().allowance.spent = 11
+    cell.current().soft_limit = SoftLimit()
+    cell.current().soft_limit.spent = 11
     panel = rig.compare_panel("Why?", MODELS, repeat=2)
     run(panel)
     run(panel)
@@ -50,7 +50,7 @@ def test_stop_keeps_what_has_come(server):
 
 
 def test_a_run_past_the_allowance_sends_nothing_and_frees_the_panel(server, monkeypatch):
-    monkeypatch.setattr("rig_nb.spending.ASK_AT_DOLLARS", 1e-9)
+    monkeypatch.setattr("rig_nb.limits.budgets.ASK_AT_DOLLARS", 1e-9)
     panel = rig.compare_panel("Why?", MODELS)
     run(panel)
     assert ("Set a budget" in shown(panel), server.requests) == (True, [])

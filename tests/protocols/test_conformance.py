@@ -5,12 +5,12 @@ import json
 import pytest
 from support.wire import PROTOCOLS, SIGNING, Answer, Call, Server, render
 
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.events import Done, ReasoningDelta, Start, TextDelta, ToolCallDelta
-from rig_nb_providers.messages import Message, ToolResult
-from rig_nb_providers.model import Delivery
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
-from rig_nb_providers.response import Usage
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.events import Done, ReasoningDelta, Start, TextDelta, ToolCallDelta
+from rig_nb_providers.types.messages import Message, ToolResult
+from rig_nb_providers.types.model import CallOptions
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.response import Usage
 
 HI = CompletionRequest([Message.user("Hi")])
 TOOLS = [ToolDefinition("add"), ToolDefinition("now")]
@@ -31,13 +31,13 @@ def streamed(request):
 def ask(protocol, streamed):
     async def ask(*script, **options):
         model = Server(protocol, script, piece=3).model(**options)
-        return await model.complete(HI, Delivery(streamed=streamed))
+        return await model.complete(HI, CallOptions(streamed=streamed))
 
     return ask
 
 
 async def listen(model, events):
-    return await model.complete(HI, Delivery(events.append, streamed=True))
+    return await model.complete(HI, CallOptions(events.append, streamed=True))
 
 
 def told(events, kind):
@@ -169,7 +169,7 @@ async def test_text_that_was_heard_is_not_asked_for_again(protocol):
 
 async def test_a_listeners_own_error_is_not_blamed_on_the_provider(protocol):
     with pytest.raises(KeyError):
-        await Server(protocol, ["Hi"]).model().complete(HI, Delivery(lambda _: {}["x"], streamed=True))
+        await Server(protocol, ["Hi"]).model().complete(HI, CallOptions(lambda _: {}["x"], streamed=True))
 
 
 @pytest.mark.parametrize("protocol", SIGNING)

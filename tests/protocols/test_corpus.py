@@ -14,10 +14,10 @@ from support.vendors import validate
 from support.wire import Server, respond
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.events import ReasoningDelta, TextDelta
-from rig_nb_providers.messages import Message, ToolResult
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.events import ReasoningDelta, TextDelta
+from rig_nb_providers.types.messages import Message, ToolResult
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 FOLDER = os.environ.get("RIG_NB_WIRE_CORPUS")
 FILES = sorted(Path(FOLDER).glob("*.jsonl.gz")) if FOLDER else []

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.wire import PROTOCOLS, Answer, Call, Server, aws_frame, render, sse
 
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.messages import Image, Message, ToolResult, to_data
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
-from rig_nb_providers.response import Usage
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.messages import Image, Message, ToolResult, to_data
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.response import Usage
 
 HI = Message.user("Hi")
 PICTURE = Image(b"\xff\xfepicture", "image/png")

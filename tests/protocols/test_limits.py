@@ -9,10 +9,10 @@ import pytest
 from support.endpoints import HI, Scripted
 from support.wire import PROTOCOLS, Answer, Server, aws_frame, render, sse
 
-from rig_nb_providers import body
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.jsontext import MAX_DEPTH, parse_json
 from rig_nb_providers.registry import model
+from rig_nb_providers.transport import body
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.jsontext import MAX_DEPTH, parse_json
 
 
 @pytest.fixture

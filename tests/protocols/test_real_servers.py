@@ -13,11 +13,11 @@ import httpx
 import pytest
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.events import TextDelta
 from rig_nb_providers.local.model import LocalModel
-from rig_nb_providers.messages import Message, ToolResult
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.events import TextDelta
+from rig_nb_providers.types.messages import Message, ToolResult
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 CAPITAL = "What is the capital of France?"
 CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support.vendors import validate
 from support.wire import PROTOCOLS, Answer, Server
 
-from rig_nb_providers.catalogue import CATALOGUE
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.messages import (
+from rig_nb_providers.catalog.providers import CATALOGUE
+from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.messages import (
     Audio,
     Document,
     Image,
@@ -23,8 +23,8 @@ from rig_nb_providers.messages import (
     ToolResult,
     Video,
 )
-from rig_nb_providers.model import Delivery
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.model import CallOptions
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [ToolDefinition("weather", "Today's weather", CITY), ToolDefinition("now")]
@@ -54,7 +54,7 @@ async def send(name, *messages, protocol=None, stream=False, options=None, **set
     server = Server(protocol, ["Fine"])
     model = server.model(USUAL.get(name, name), **options or {})
     request = CompletionRequest(messages or [Message.user("Hi")], **settings)
-    return Sent(server, await model.complete(request, Delivery(streamed=stream)))
+    return Sent(server, await model.complete(request, CallOptions(streamed=stream)))
 
 
 @everywhere

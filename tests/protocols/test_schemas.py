@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field, RootModel, create_model
 from support.vendors import validate
 from support.wire import PROTOCOLS, Server
 
-from rig_nb_providers.errors import InputError
-from rig_nb_providers.messages import Message
 from rig_nb_providers.protocols import schemas
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Message
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 
 class Mood(enum.Enum):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rig_nb_providers.assembly import Assembler
-from rig_nb_providers.events import ReasoningDelta, TextDelta
+from rig_nb_providers.protocols.assembly import Assembler
+from rig_nb_providers.types.events import ReasoningDelta, TextDelta
 
 
 def assemble(pieces, finish="stop", reasoning=""):

@@ -3,7 +3,9 @@ import re
 
 import pytest
 
-from rig_nb_providers import directory, keys, registry
+from rig_nb_providers import registry
+from rig_nb_providers.auth import api_keys
+from rig_nb_providers.catalog import directory
 
 AMBIENT = re.compile(
     r"_API_KEY$|_TOKEN$|_BASE_URL$|_PROXY$|_CA_BUNDLE$|^(AWS|AZURE|GOOGLE|OLLAMA|SSL_CERT|CLOUDSDK)_",
@@ -25,5 +27,5 @@ def blank_slate(monkeypatch, tmp_path):
     directory.specs.clear()
     directory.specs.update(before)
     directory.remembered.clear()
-    keys.logins.clear()
+    api_keys.logins.clear()
     registry.allow_providers(None)

@@ -8,8 +8,8 @@ import pytest
 from support.endpoints import KEY, Scripted, embedded, refusal
 
 from rig_nb_providers import registry
-from rig_nb_providers.embeddings import embed
-from rig_nb_providers.errors import InputError, ProviderError
+from rig_nb_providers.embeddings.batching import embed
+from rig_nb_providers.types.errors import InputError, ProviderError
 
 
 def model(name, server):

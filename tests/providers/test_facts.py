@@ -7,13 +7,15 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 from support.endpoints import HI
 
-from rig_nb_providers import facts, info, preflight, price_list
-from rig_nb_providers.errors import InputError, ProviderError
-from rig_nb_providers.info import FREE, ModelInfo, Prices
-from rig_nb_providers.messages import Image, Message, ToolResult
+from rig_nb_providers.catalog import facts, price_list
 from rig_nb_providers.registry import model
-from rig_nb_providers.request import CompletionRequest, ToolDefinition
-from rig_nb_providers.response import Usage
+from rig_nb_providers.remote import preflight
+from rig_nb_providers.types import info
+from rig_nb_providers.types.errors import InputError, ProviderError
+from rig_nb_providers.types.info import FREE, ModelInfo, Prices
+from rig_nb_providers.types.messages import Image, Message, ToolResult
+from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
+from rig_nb_providers.types.response import Usage
 
 SELLERS = [seller for seller in get_snapshot().providers if seller.id in facts._SELLERS.values()]
 USAGES = [Usage(1_000, 300, 200, 100, 50), Usage(200_000, 10), Usage(600_000, 9_000, 250_000, 0, 4_000)]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rig_nb_providers.failures import classify
+from rig_nb_providers.transport.classify import classify
 
 
 def error(message, **more):

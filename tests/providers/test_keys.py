@@ -10,8 +10,8 @@ import pytest
 from support.endpoints import ANSWER, HI, KEY, Scripted, ping, refusal
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import InputError, ProviderError
 from rig_nb_providers.registry import model
+from rig_nb_providers.types.errors import InputError, ProviderError
 
 BEARER = f"Bearer {KEY}"
 

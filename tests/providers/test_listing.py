@@ -1,8 +1,8 @@
 import pytest
 from support.endpoints import KEY, Scripted
 
-from rig_nb_providers.errors import ProviderError
 from rig_nb_providers.registry import provider
+from rig_nb_providers.types.errors import ProviderError
 
 
 @pytest.mark.parametrize(

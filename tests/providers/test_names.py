@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.endpoints import HI, KEY, Scripted, embedded, ping
 
-from rig_nb_providers import directory, registry
-from rig_nb_providers.catalogue import CATALOGUE
-from rig_nb_providers.errors import InputError
+from rig_nb_providers import registry
+from rig_nb_providers.catalog import directory
+from rig_nb_providers.catalog.providers import CATALOGUE
 from rig_nb_providers.registry import model
+from rig_nb_providers.types.errors import InputError
 
 
 @pytest.mark.parametrize(

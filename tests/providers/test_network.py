@@ -14,9 +14,9 @@ from aiohttp import web
 from support.endpoints import ANSWER, HI, KEY, ping
 from yarl import URL
 
-from rig_nb_providers.errors import ProviderError
-from rig_nb_providers.network import proxy_for
 from rig_nb_providers.registry import model
+from rig_nb_providers.transport.network import proxy_for
+from rig_nb_providers.types.errors import ProviderError
 
 AUTHORITY = trustme.CA()
 

@@ -12,7 +12,7 @@ import pytest
 from support.endpoints import HI, KEY, Scripted, embedded
 
 from rig_nb_providers import registry
-from rig_nb_providers.errors import ProviderError
+from rig_nb_providers.types.errors import ProviderError
 
 FOLDER = os.environ.get("RIG_NB_WIRE_CORPUS")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="RIG_NB_WIRE_CORPUS is not set")

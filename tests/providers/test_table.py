@@ -1,7 +1,7 @@
 import runpy
 from pathlib import Path
 
-from rig_nb_providers.catalogue import CATALOGUE
+from rig_nb_providers.catalog.providers import CATALOGUE
 
 
 def test_the_table_of_providers_is_current():

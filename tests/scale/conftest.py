@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support.server import last_text
 
-from rig_nb_providers import directory
+from rig_nb_providers.catalog import directory
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from support.server import Say, Server
 
 import rig_nb as rig
-from rig_nb.partitioned import workers
+from rig_nb.dask import workers
 
 KEY = "key-that-only-workers-have"
 
@@ -82,7 +82,7 @@ def test_added_providers_and_settings_reach_the_workers(server, numbered):
 
 def test_another_host_uses_its_own_store(cluster, numbered, monkeypatch):
     order = workers.Order
-    monkeypatch.setattr("rig_nb.partitioned.graph.Order", lambda **given: order(**given, host="elsewhere"))
+    monkeypatch.setattr("rig_nb.dask.graph.Order", lambda **given: order(**given, host="elsewhere"))
     lazy = rig.extract(numbered(4, 2), "n int", "{text}", model="gpt-4o-mini", budget=1)
     assert not cluster[2].exists()
     lazy.compute()

@@ -13,10 +13,10 @@ from dask.dataframe.utils import make_meta
 from support.server import Fail, Say
 
 import rig_nb as rig
-from rig_nb.extraction.columns import Columns
-from rig_nb.extraction.rows import Rows
-from rig_nb.partitioned.portable import portable_template
-from rig_nb.spending import Budget
+from rig_nb.dask.portable import portable_template
+from rig_nb.frames.columns import Columns
+from rig_nb.frames.rows import Rows
+from rig_nb.limits.budgets import Budget
 
 PAID = {"model": "gpt-4o-mini", "budget": 5}
 EVERY_KIND = "name, n int, x float, ok bool, day date, mood good|bad, tags list[str], said quote"
@@ -162,7 +162,7 @@ def test_a_stopped_partition_raises_and_computing_again_finishes_it(server, numb
 
 
 def test_the_default_allowance_is_divided_and_nobody_is_asked(server, numbered, monkeypatch):
-    monkeypatch.setattr("rig_nb.cell.confirm", lambda question: True)
+    monkeypatch.setattr("rig_nb.runtime.cell.confirm", lambda question: True)
     server.answer = lambda body: Say('{"n": 1}', usage=(1_000_000, 1))
     model = rig.model("custom/big:cloud", base_url=server.url)
     with pytest.raises(rig.ExtractionStopped, match="price is unknown"):

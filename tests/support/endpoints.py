@@ -4,9 +4,9 @@ import json
 
 import httpx
 
-from rig_nb_providers.embeddings import embed
-from rig_nb_providers.messages import Message
-from rig_nb_providers.request import CompletionRequest
+from rig_nb_providers.embeddings.batching import embed
+from rig_nb_providers.types.messages import Message
+from rig_nb_providers.types.request import CompletionRequest
 
 HI = CompletionRequest([Message.user("Hi")])
 KEY = "sk-dummy-0123456789abcdef"

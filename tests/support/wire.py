@@ -16,7 +16,7 @@ from support.replies import RENDERERS
 
 from rig_nb_providers import registry
 from rig_nb_providers.protocols import NAMES as PROTOCOLS
-from rig_nb_providers.response import Usage
+from rig_nb_providers.types.response import Usage
 
 __all__ = ["PROTOCOLS", "SIGNING", "Answer", "Call", "Server", "aws_frame", "render", "respond", "sse"]
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support.panels import click, find, say, shown
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.panels.base import ModelChoice
 from rig_nb_widgets.panels.chat import ChatMessage, ChatPanel, Upload
 from rig_nb_widgets.panels.compare import ComparePanel, CompareSettings

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rig_nb_providers.response import Usage
+from rig_nb_providers.types.response import Usage
 from rig_nb_widgets import elements as el
 from rig_nb_widgets.elements import table
 from rig_nb_widgets.frame import frame_view

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
-    from rig_nb_providers.response import Usage
+    from rig_nb_providers.types.response import Usage
 
 AnswerStatus: TypeAlias = Literal["running", "done", "failed", "interrupted"]
 CallStatus: TypeAlias = Literal[

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rig_nb_providers.response import Usage
+    from rig_nb_providers.types.response import Usage
 
 # Colour codes go whole; other escape sequences are harmless once their control characters are gone.
 _CONTROLS = re.compile(r"\x1b\[[0-9;]{0,40}m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")

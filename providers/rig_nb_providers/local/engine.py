@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from ..errors import ProviderError
+from ..types.errors import ProviderError
 from . import turns
 
 MOST_LOADED = 4

@@ -18,7 +18,7 @@ from pathlib import Path
 import filelock
 from huggingface_hub import try_to_load_from_cache
 
-from ..errors import ProviderError
+from ..types.errors import ProviderError
 from . import hub
 from .convert import SOURCES, convert
 from .weights import HubGguf, SmolLM2, folder, on_disk

@@ -18,7 +18,7 @@ from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from ..errors import ProviderError
+from ..types.errors import ProviderError
 from .weights import HubGguf
 
 T = TypeVar("T")

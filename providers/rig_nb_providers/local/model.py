@@ -15,14 +15,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import preflight
-from ..errors import ProviderError
-from ..events import Listener, Progress
-from ..info import FREE, ModelInfo
-from ..model import QUIETLY, Delivery, Model
-from ..request import CompletionRequest
-from ..response import CompletionResponse
-from ..spec import ProviderSpec, Quirks
+from ..remote import preflight
+from ..types.errors import ProviderError
+from ..types.events import Listener, Progress
+from ..types.info import FREE, ModelInfo
+from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
+from ..types.request import CompletionRequest
+from ..types.response import CompletionResponse
+from ..types.spec import ProviderSpec, Quirks
 from .turns import turn
 from .weights import GgufFile, SmolLM2, on_disk, parse
 
@@ -61,15 +61,17 @@ class LocalModel(Model):
     def identity(self) -> str:
         return f"local {self._weights.identity} {hashlib.sha256(self._template.encode()).hexdigest()[:16]}"
 
-    async def complete(self, request: CompletionRequest, how: Delivery = QUIETLY) -> CompletionResponse:
-        from ..endpoint import Endpoint
-        from ..remote import RemoteModel
+    async def complete(
+        self, request: CompletionRequest, options: CallOptions = DEFAULT_OPTIONS
+    ) -> CompletionResponse:
+        from ..remote.model import RemoteModel
+        from ..transport.endpoint import Endpoint
 
         preflight.check(request, self.id, self.info)
         if request.tool_choice == "none":
             # The template would still offer the tools, and a call would come back as text.
             request = replace(request, tools=(), tool_choice=None)
-        async with self.running(how.on_event) as engine:
+        async with self.running(options.on_event) as engine:
             # The one retry is for a pooled connection that the server has just closed.
             endpoint = Endpoint(
                 SPEC, f"{engine.url}/v1", api_key=engine.key, max_retries=1, timeout=STALL_SECONDS
@@ -81,7 +83,9 @@ class LocalModel(Model):
                     "Leave them out, or choose another model.",
                 )
             try:
-                return await RemoteModel(endpoint, self.name, "openai-chat", self.info).complete(request, how)
+                return await RemoteModel(endpoint, self.name, "openai-chat", self.info).complete(
+                    request, options
+                )
             except ProviderError as error:
                 # llama.cpp's own advice is to enlarge the context, which our users cannot do.
                 if not (counts := TOO_LONG.search(error.provider_message or "")):

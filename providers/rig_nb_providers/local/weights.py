@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from ..types.errors import InputError
 
 PATH_START = re.compile(r"[./\\~]|[A-Za-z]:[/\\]")
 HUB_NAME = re.compile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import cast
 
-from ..errors import InputError
+from ..types.errors import InputError
 from .base import Wire
 
 NAMES = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama", "cohere", "bedrock")

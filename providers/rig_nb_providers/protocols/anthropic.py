@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..assembly import Assembler, parse_arguments
-from ..jsontext import json_text
-from ..messages import Content, Document, Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import CompletionRequest
+from ..types.jsontext import json_text
+from ..types.messages import (
+    Content,
+    Document,
+    Image,
+    Json,
+    Media,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from ..types.request import CompletionRequest
 from . import claude, schemas
+from .assembly import Assembler, parse_arguments
 from .base import Encoded, ErrorReply, Target
 from .framing import ServerSentEvents
 from .history import NOTHING, Rules, tidy

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Protocol
 
-from ..assembly import Assembler
-from ..errors import ProviderError
-from ..info import ModelInfo
-from ..messages import Json, Media
-from ..request import TOOL_MODES, CompletionRequest, ToolDefinition
-from ..spec import ProviderSpec
+from ..types.errors import ProviderError
+from ..types.info import ModelInfo
+from ..types.messages import Json, Media
+from ..types.request import TOOL_MODES, CompletionRequest, ToolDefinition
+from ..types.spec import ProviderSpec
+from .assembly import Assembler
 from .model_rules import Family
 
 

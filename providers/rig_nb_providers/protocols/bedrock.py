@@ -8,12 +8,23 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from urllib.parse import quote
 
-from ..assembly import Assembler
-from ..jsontext import json_text
-from ..messages import Content, Document, Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import CompletionRequest
-from ..response import FinishReason
+from ..types.jsontext import json_text
+from ..types.messages import (
+    Content,
+    Document,
+    Image,
+    Json,
+    Media,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from ..types.request import CompletionRequest
+from ..types.response import FinishReason
 from . import claude, schemas
+from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, set_temperature
 from .framing import AwsFrames
 from .history import NOTHING, History, Rules, result_text, tidy

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..messages import Json, Message, Reasoning, ToolResult
-from ..request import CompletionRequest
-from ..response import FinishReason
+from ..types.messages import Json, Message, Reasoning, ToolResult
+from ..types.request import CompletionRequest
+from ..types.response import FinishReason
 from . import schemas
 from .base import Target, forces_call, set_temperature
 from .history import History

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from ..assembly import Assembler
-from ..messages import Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import CompletionRequest
-from ..response import FinishReason
+from ..types.messages import Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.request import CompletionRequest
+from ..types.response import FinishReason
 from . import schemas
+from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .history import Rules, result_text, tidy

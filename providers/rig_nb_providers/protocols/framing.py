@@ -12,8 +12,8 @@ from zlib import crc32
 
 from pydantic_core import from_json, to_json
 
-from ..jsontext import parse_json
-from ..messages import Json
+from ..types.jsontext import parse_json
+from ..types.messages import Json
 from .base import Framer
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from itertools import count
 from urllib.parse import quote
 
-from ..assembly import MADE_UP_ID, Assembler
-from ..messages import Content, Json, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import CompletionRequest
-from ..response import FinishReason
+from ..types.messages import Content, Json, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.request import CompletionRequest
+from ..types.response import FinishReason
 from . import schemas
+from .assembly import MADE_UP_ID, Assembler
 from .base import Encoded, ErrorReply, Target, set_temperature
 from .framing import ServerSentEvents
 from .history import Rules, tidy

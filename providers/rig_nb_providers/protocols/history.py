@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from ..jsontext import json_text
-from ..messages import Content, Document, Image, Media, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import CompletionRequest, JsonSchema
+from ..types.jsontext import json_text
+from ..types.messages import Content, Document, Image, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.request import CompletionRequest, JsonSchema
 from .base import Target
 from .schemas import as_instruction
 

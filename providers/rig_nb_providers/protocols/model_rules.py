@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..request import Effort
+from ..types.request import Effort
 
 _MAKERS = (
     ("claude", re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d{1,2})(?!\d))?|claude")),

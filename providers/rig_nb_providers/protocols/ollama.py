@@ -6,11 +6,11 @@ import string
 from collections.abc import Callable
 from itertools import count
 
-from ..assembly import Assembler
-from ..jsontext import write_json
-from ..messages import Image, Json, Media, Message, Reasoning, ToolCall, ToolResult
-from ..request import CompletionRequest
-from ..response import FinishReason
+from ..types.jsontext import write_json
+from ..types.messages import Image, Json, Media, Message, Reasoning, ToolCall, ToolResult
+from ..types.request import CompletionRequest
+from ..types.response import FinishReason
+from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_temperature
 from .framing import JsonLines
 from .history import Rules, joined, result_text, tidy

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from ..messages import (
+from ..types.messages import (
     Audio,
     Content,
     Document,
@@ -20,7 +20,7 @@ from ..messages import (
     ToolResult,
     Video,
 )
-from ..request import TOOL_MODES, CompletionRequest
+from ..types.request import TOOL_MODES, CompletionRequest
 from . import claude
 from .base import Encoded, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from ..assembly import Assembler
-from ..messages import Json
-from ..response import FinishReason
+from ..types.messages import Json
+from ..types.response import FinishReason
+from .assembly import Assembler
 from .base import ErrorReply
 
 _FINISH: dict[str, FinishReason] = {

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..jsontext import json_text
-from ..messages import Document, Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
-from ..request import TOOL_MODES, CompletionRequest
+from ..types.jsontext import json_text
+from ..types.messages import Document, Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.request import TOOL_MODES, CompletionRequest
 from .base import Encoded, Target, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .history import NOTHING, History, Rules, result_text, tidy

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
-from ..assembly import Assembler
-from ..jsontext import json_text
-from ..messages import Json
-from ..response import FinishReason
+from ..types.jsontext import json_text
+from ..types.messages import Json
+from ..types.response import FinishReason
+from .assembly import Assembler
 from .base import ErrorReply
 
 _INCOMPLETE: dict[str | None, FinishReason] = {

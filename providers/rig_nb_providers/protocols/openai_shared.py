@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..jsontext import json_text
-from ..messages import Json, ToolCall
-from ..request import CompletionRequest, ToolDefinition
+from ..types.jsontext import json_text
+from ..types.messages import Json, ToolCall
+from ..types.request import CompletionRequest, ToolDefinition
 from . import schemas
 from .base import Target, forces_call
 from .history import History

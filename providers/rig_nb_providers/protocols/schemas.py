@@ -10,8 +10,8 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Any
 
-from ..errors import InputError
-from ..messages import Json
+from ..types.errors import InputError
+from ..types.messages import Json
 
 _DEEPEST = 100
 _DEFINITIONS = ("$defs", "definitions")

@@ -10,7 +10,7 @@ from typing import Any
 import ipywidgets as w
 from IPython.display import publish_display_data
 
-from rig_nb_providers.errors import RigError
+from rig_nb_providers.types.errors import RigError
 
 from .. import elements as el
 from ..elements import Html, Tone, View

@@ -8,7 +8,7 @@ from functools import partial
 
 import ipywidgets as w
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 from .. import elements as el
 from ..answer import card_view, notes_view

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rig_nb_providers.errors import InputError
+from rig_nb_providers.types.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,0 +1,233 @@
+"""Builds one response, and the events on the way to it, from what a protocol finds in a reply."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Hashable
+from hashlib import blake2b
+from typing import Any
+
+from ..types.events import Event, ReasoningDelta, TextDelta, ToolCallDelta
+from ..types.jsontext import json_text, parse_json, write_json
+from ..types.messages import (
+    Audio,
+    Content,
+    Document,
+    Image,
+    Json,
+    Reasoning,
+    Text,
+    ToolCall,
+    Video,
+    well_formed,
+)
+from ..types.response import CompletionResponse, FinishReason, Usage
+from .think_tags import LeadingThoughts, split_thinking
+
+MADE_UP_ID = re.compile(r"call_[0-9a-f]{16}")
+_MEDIA = {"image": Image, "audio": Audio, "video": Video}
+_COUNT_BITS = 40  # a count that does not fit, or is negative, is taken as not reported
+
+
+class _Draft:
+    """A part that is still growing. For a call, the pieces are its arguments."""
+
+    __slots__ = ("half", "index", "part", "pieces", "signature", "told")
+
+    def __init__(self, part: Content) -> None:
+        self.part, self.told, self.index, self.half = part, 0, 0, ""
+        self.pieces: list[str] = []
+        self.signature: list[str] | None = None
+
+
+class Assembler:
+    """A protocol calls these methods in the order of the reply, and sets the attributes."""
+
+    finish: FinishReason | None = None
+    message_id: str | None = None
+    response_id: str | None = None
+    calls_void = False  # the provider says that they must not be run
+    before_closing: Callable[[], None] | None = None
+
+    _usage: Usage | None = None
+    _text: _Draft | None = None
+    _first_text: _Draft | None = None
+    _last_call: _Draft | None = None
+    _thoughts: LeadingThoughts | None = None
+
+    def __init__(self, issuer: str, seed: bytes) -> None:
+        self._issuer, self._seed = issuer, seed
+        self.refusal: list[str] = []
+        self._drafts: list[_Draft] = []
+        self._keyed: dict[Hashable, _Draft] = {}
+        self._changed: dict[_Draft, None] = {}
+
+    def text(self, piece: str) -> None:
+        if (draft := self._text) is None:
+            if not piece:
+                return
+            draft = self._text = self._open(Text(""))
+            self._first_text = self._first_text or draft
+        draft.pieces.append(piece)
+
+    def reasoning(self, piece: str = "", key: Hashable = None) -> Reasoning:
+        """Add to the reasoning block `key`. The part is returned, to take a signature or details."""
+        draft = self._keyed.get(("reasoning", key))
+        if draft is None:
+            draft = self._keyed["reasoning", key] = self._open(Reasoning(issuer=self._issuer))
+        draft.pieces.append(piece)
+        self._changed[draft] = None
+        assert isinstance(draft.part, Reasoning)
+        return draft.part
+
+    def sign(self, key: Hashable, piece: str | None) -> None:
+        """Add to the signature of the reasoning block `key`, which may come in pieces or be repeated whole."""
+        self.reasoning("", key)
+        draft = self._keyed["reasoning", key]
+        if piece and draft.signature != [piece]:
+            draft.signature = draft.signature or []
+            draft.signature.append(piece)
+
+    def opaque(self, signature: str | None = None, details: Json | None = None) -> None:
+        """Something with no text that must go back to the provider, in this place."""
+        self._open(Reasoning("", signature, self._issuer, details))
+
+    def call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> ToolCall:
+        """Add to the tool call `key`. Arguments come as fragments of JSON, or whole."""
+        draft = self._keyed.get(("call", key))
+        if draft is None:
+            draft = self._keyed["call", key] = self._open(ToolCall("", ""))
+            draft.index, self._last_call = self._last_call.index + 1 if self._last_call else 0, draft
+        call = draft.part
+        assert isinstance(call, ToolCall)
+        call.id, call.name = call.id or _label(id), call.name or _label(name)
+        if arguments is not None:
+            draft.pieces.append(arguments if isinstance(arguments, str) else json_text(arguments))
+            self._changed[draft] = None
+        return call
+
+    def media(self, media_type: str, base64: str) -> None:
+        # Google may use the URL-safe alphabet, and leave out the padding.
+        data = b64decode(base64 + "==", altchars=b"-_")
+        self._open(_MEDIA.get(media_type.partition("/")[0], Document)(data, _label(media_type)))
+
+    def image_at(self, url: str) -> None:
+        if url.startswith("data:"):
+            head, _, base64 = url.partition(",")
+            self.media(head[5:].partition(";")[0] or "image/png", base64)
+        else:
+            self._open(Image(url=_label(url)))
+
+    def count(self, read: Any, written: Any, cached: Any = 0, stored: Any = 0, reasoning: Any = 0) -> None:
+        """The totals so far, in the order of `Usage`. Servers also send them as null, -1 or floats."""
+        counts = int(read or 0), int(written or 0), int(cached or 0), int(stored or 0), int(reasoning or 0)
+        if (counts[0] | counts[1] | counts[2] | counts[3] | counts[4]) >> _COUNT_BITS:
+            self._usage = Usage(*[0 if count >> _COUNT_BITS else count for count in counts])
+        else:
+            self._usage = Usage(*counts)
+
+    def _open(self, part: Content) -> _Draft:
+        draft, self._text = _Draft(part), None
+        self._drafts.append(draft)
+        self._changed[draft] = None
+        return draft
+
+    def drain(self, last: bool) -> list[Event]:
+        """What is new since the last call: one event a part, however many fragments brought it."""
+        events: list[Event] = []
+        changed, self._changed = self._changed, {self._text: None} if self._text else {}
+        for draft in changed:
+            part, new = draft.part, draft.half + "".join(draft.pieces[draft.told :])
+            draft.told, draft.half = len(draft.pieces), ""
+            if not last and "\ud800" <= new[-1:] <= "\udbff":
+                # The other half of this character comes with the next fragment.
+                new, draft.half = new[:-1], new[-1]
+            new = well_formed(new)
+            if draft is self._first_text:
+                self._thoughts = self._thoughts or LeadingThoughts()
+                events += self._thoughts.feed(new, last or draft is not self._text)
+            elif new and isinstance(part, ToolCall):
+                events.append(ToolCallDelta(draft.index, part.name, new))
+            elif new:
+                events.append(TextDelta(new) if isinstance(part, Text) else ReasoningDelta(new))
+        return events
+
+    def response(
+        self, raw: Any, request_id: str | None, dropped: tuple[str, ...], whole: bool = True
+    ) -> CompletionResponse:
+        if self.before_closing:
+            self.before_closing()
+        finish = self.finish or ("tool_calls" if whole and self._last_call else "other")
+        cut = not whole or finish in ("length", "content_filter")
+        content: list[Content] = []
+        ids: set[str] = set()
+        for draft in self._drafts:
+            part, text = draft.part, well_formed("".join(draft.pieces))
+            if type(part) is Text:
+                part.text = text
+                if draft is self._first_text and "think" in text:
+                    content += self._without_tags(part, cut)
+                    continue
+            elif type(part) is Reasoning:
+                part.text = text
+                part.signature = _label("".join(draft.signature or ()) or part.signature) or None
+                part.details = parse_json(write_json(part.details)) if part.details else None
+                if not (text or part.signature or part.details):
+                    continue
+            elif type(part) is ToolCall:
+                if not part.id or part.id in ids:
+                    # It follows from the request alone, so that a stored conversation replays.
+                    seed = b"%d:%s" % (draft.index, self._seed)
+                    part.id = "call_" + blake2b(seed, digest_size=8).hexdigest()
+                ids.add(part.id)
+                _close_call(part, text, cut and draft is self._last_call)
+                if self.calls_void:
+                    part.unparsed = text
+            content.append(part)
+        return CompletionResponse(
+            tuple(content),
+            finish,
+            self._usage or Usage(),
+            raw,
+            _label(self.message_id) if self.message_id else None,
+            _label(self.response_id) if self.response_id else None,
+            request_id,
+            well_formed("".join(self.refusal)) if self.refusal else "",
+            dropped,
+        )
+
+    def _without_tags(self, part: Text, cut: bool) -> list[Content]:
+        reasoned = any(type(draft.part) is Reasoning and any(draft.pieces) for draft in self._drafts)
+        split = split_thinking(part.text, cut or self._last_call is not None, not reasoned)
+        if split is None:
+            return [part]
+        parts: tuple[Reasoning, Text] = Reasoning(split[0]), Text(split[1])
+        return [part for part in parts if part.text]
+
+
+def _label(value: Any) -> str:
+    """An id or a name as text that can be stored, whatever the server sent."""
+    return well_formed(str(value)) if value else ""
+
+
+def _close_call(call: ToolCall, text: str, cut: bool) -> None:
+    if not text.strip():
+        call.unparsed = "" if cut else call.unparsed
+    elif (arguments := parse_arguments(text)) is None:
+        call.unparsed = text
+    else:
+        call.arguments = arguments
+
+
+def parse_arguments(text: str) -> Json | None:
+    """A call's arguments, which some models encode twice. None if they are not an object."""
+    try:
+        value = parse_json(well_formed(text).encode())
+        if isinstance(value, str):
+            value = parse_json(well_formed(value).encode())
+        if "\\ud" in text.lower():
+            value = parse_json(write_json(value))
+    except ValueError:
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None

@@ -1,0 +1,63 @@
+"""Refusing, before it is sent, a request that the model is known not to take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..types.errors import ProviderError
+from ..types.info import ModelInfo
+from ..types.messages import Content, Document, Image, Text, ToolResult
+from ..types.request import CompletionRequest
+
+
+def check(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:
+    """Raise `ProviderError` if the request is certain to fail. What is unknown is left to the provider."""
+    if request.tools:
+        if info.tools is False:
+            raise _unsupported(f"{model_id} cannot call tools. Leave them out, or choose another model.")
+        if info.tool_choice is False and request.tool_choice not in (None, "auto", "none"):
+            raise _unsupported(f"{model_id} cannot be made to call a tool. Leave out tool_choice.")
+    if info.output_tokens and request.max_tokens and request.max_tokens > info.output_tokens:
+        raise _unsupported(
+            f"{model_id} writes at most {info.output_tokens:,} tokens, "
+            f"so max_tokens cannot be {request.max_tokens:,}."
+        )
+    characters, plain = 0, not request.documents
+    for message in request.messages:
+        for part in message.content:
+            if type(part) is Text:
+                characters += len(part.text)
+            else:
+                plain = False
+    if not plain or (info.context_tokens and characters > info.context_tokens):
+        _check_content(request, model_id, info)
+
+
+def _check_content(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:
+    parts = list(_parts(request))
+    if info.images is False and Image in map(type, parts):
+        raise _unsupported(f"{model_id} cannot read images. Leave them out, or choose another model.")
+    limit, texts = info.context_tokens, list(map(_text, parts))
+    # Tokenizers split at white space, so words are a floor on tokens, where characters are not.
+    if limit and sum(map(len, texts)) > limit and (words := sum(len(text.split()) for text in texts)) > limit:
+        raise ProviderError(
+            "context_length",
+            f"The request has {words:,} words, and {model_id} reads at most {limit:,} tokens. "
+            "Shorten it, or choose a model with a longer context.",
+        )
+
+
+def _parts(request: CompletionRequest) -> Iterator[Content]:
+    for message in request.conversation:
+        for part in message.content:
+            yield from part.content if isinstance(part, ToolResult) else (part,)
+
+
+def _text(part: Content) -> str:
+    if isinstance(part, Document) and part.data and part.media_type.startswith("text/"):
+        return part.data.decode(errors="replace")
+    return part.text if isinstance(part, Text) else ""
+
+
+def _unsupported(message: str) -> ProviderError:
+    return ProviderError("unsupported", message)

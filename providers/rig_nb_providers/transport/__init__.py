@@ -1,0 +1,1 @@
+"""HTTP exchanges: connections, pacing, retries and the errors that they end in."""

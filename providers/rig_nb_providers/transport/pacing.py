@@ -1,0 +1,160 @@
+"""How many requests an endpoint takes at once, learnt from its answers and shared by all who call it."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from time import monotonic, thread_time, time
+from weakref import WeakKeyDictionary
+
+FIRST_WINDOW = 16
+_SPARE_PLACES = 4
+_QUEUEING = 3  # answers this many times slower than at best mean that the server is queueing us
+_FLAT_OUT = 0.45  # of a round's span, which counts the last request's time over again
+_LONGEST_PAUSE = 60
+_ALLOWANCES = (
+    ("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"),
+    ("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"),
+    ("x-ratelimit-remaining-tokens-minute", "x-ratelimit-reset-tokens-minute"),
+    ("anthropic-ratelimit-requests-remaining", "anthropic-ratelimit-requests-reset"),
+    ("anthropic-ratelimit-input-tokens-remaining", "anthropic-ratelimit-input-tokens-reset"),
+    ("anthropic-ratelimit-output-tokens-remaining", "anthropic-ratelimit-output-tokens-reset"),
+)
+_SPAN = re.compile(r"([\d.]+)(ms|s|m|h|$)")
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+
+
+class Pacer:
+    """A window of requests in flight.
+
+    The window doubles with each round of answers until the server pushes back. Each throttled request
+    then takes its own place out of the window, which leaves what the server did admit. If that is nothing,
+    everyone waits out the server's delay. Growth resumes a little later, one place at first.
+    """
+
+    def __init__(self) -> None:
+        self.window = FIRST_WINDOW
+        self.in_flight = 0
+        self.last_answer = 0.0
+        self._in_jobs = 0
+        self._bulk: deque[asyncio.Future[None]] = deque()
+        self._interactive: deque[asyncio.Future[None]] = deque()
+        self._step = FIRST_WINDOW
+        self._before_push = FIRST_WINDOW
+        self._hold_until = self._paused_until = 0.0
+        self._answers, self._seconds, self._best = 0, 0.0, float("inf")
+        self._round_began = 0.0, 0.0
+
+    def enter(self, bulk: bool) -> bool:
+        """Take a place if one is free now."""
+        if self._paused_until or self._interactive or (bulk and self._bulk) or not self._has_room(bulk):
+            return False
+        self._take(bulk)
+        return True
+
+    async def wait(self, bulk: bool) -> None:
+        """Take a place, in turn."""
+        turn = asyncio.get_running_loop().create_future()
+        (self._bulk if bulk else self._interactive).append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave(bulk)
+            raise
+
+    def leave(self, bulk: bool) -> None:
+        self.in_flight -= 1
+        self._in_jobs -= bulk
+        if self._bulk or self._interactive:
+            self._admit()
+
+    def _has_room(self, bulk: bool) -> bool:
+        """Someone who waits for one answer does not queue behind a job's slow rows."""
+        return self.in_flight < self.window + (0 if bulk else min(self._in_jobs, _SPARE_PLACES))
+
+    def _take(self, bulk: bool) -> None:
+        self.in_flight += 1
+        self._in_jobs += bulk
+
+    def expect(self, concurrency: int) -> None:
+        if monotonic() > self._hold_until:
+            self.window = max(self.window, concurrency)
+
+    def answered(self, seconds: float) -> None:
+        self.last_answer = now = monotonic()
+        if not (self._bulk or self._interactive) or now < self._hold_until:
+            return
+        if not self._answers:
+            self._round_began = now, thread_time()
+        self._answers += 1
+        self._seconds += seconds
+        if self._answers < self.window:
+            return
+        mean, self._answers, self._seconds = self._seconds / self._answers, 0, 0.0
+        # The best creeps up, so that a quick job does not hold back a slower one after it.
+        self._best = min(self._best * 1.02, mean)
+        # When this thread never rests, more requests at once would only wait for it.
+        began, worked = self._round_began
+        flat_out = thread_time() - worked > _FLAT_OUT * (now - began + seconds)
+        if mean < self._best * _QUEUEING and not flat_out:
+            self.window += self._step
+            self._step = min(self._step * 2, self.window)
+
+    def throttled(self, delay: float) -> None:
+        now = monotonic()
+        if now > self._hold_until:
+            self._before_push = self.window = min(self.window, self.in_flight)
+        self._hold_until = now + min(2 * max(delay, 0.25), delay + 2, _LONGEST_PAUSE)
+        self._step, self._answers, self._seconds = 1, 0, 0.0
+        if self._paused_until:
+            return
+        self.window -= 1
+        if self.window < 1:
+            self.window = max(self._before_push // 2, 1)
+            self._pause(delay)
+
+    def read_allowance(self, headers: Mapping[str, str]) -> None:
+        """Wait for the reset when a rate-limit header says that an allowance is used up."""
+        for remaining, reset in _ALLOWANCES:
+            if headers.get(remaining) == "0":
+                with suppress(ValueError):
+                    self._pause(_seconds_until(headers.get(reset, "")))
+
+    def _pause(self, seconds: float) -> None:
+        if self._paused_until or seconds <= 0:
+            return
+        seconds = min(seconds, _LONGEST_PAUSE)
+        self._paused_until = monotonic() + seconds
+        asyncio.get_running_loop().call_later(seconds, self._resume)
+
+    def _resume(self) -> None:
+        self._paused_until = 0.0
+        self._admit()
+
+    def _admit(self) -> None:
+        for bulk, line in ((False, self._interactive), (True, self._bulk)):
+            while line and not self._paused_until and self._has_room(bulk):
+                if not (turn := line.popleft()).done():
+                    self._take(bulk)
+                    turn.set_result(None)
+
+
+def _seconds_until(reset: str) -> float:
+    """OpenAI writes a span such as "6m0s", Cerebras bare seconds, and Anthropic a time in RFC 3339."""
+    if "T" in reset:
+        return datetime.fromisoformat(reset).timestamp() - time()
+    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(reset))
+
+
+_pacers: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[object, Pacer]] = WeakKeyDictionary()
+
+
+def pacer_for(endpoint: object) -> Pacer:
+    pacers = _pacers.setdefault(asyncio.get_running_loop(), {})
+    return pacers.get(endpoint) or pacers.setdefault(endpoint, Pacer())

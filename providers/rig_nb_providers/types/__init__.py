@@ -1,0 +1,1 @@
+"""Plain values: messages, requests, responses, events, model facts and errors."""

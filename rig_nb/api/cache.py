@@ -1,0 +1,98 @@
+"""Looking after the stored answers: `rig.cache.info()`, `clear`, `export` and `load`."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig_nb_providers.types.errors import InputError
+
+from ..errors import StoreError
+from ..runtime import settings
+from ..store import answers
+from ..store.database import database, insert
+from ..store.format import connect
+from ..store.keys import KEY_BYTES
+from .runs import When, moment
+
+_KEYS_AT_ONCE = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class CacheInfo:
+    """`path` is None when nothing is kept on disk."""
+
+    path: Path | None
+    size_bytes: int
+    answers: int
+    by_model: dict[str, int]
+
+
+def info() -> CacheInfo:
+    db = database()
+    db.flush()
+    by_model = {row[0]: row[1] for row in db.read("SELECT model, count(*) FROM answers GROUP BY model")}
+    return CacheInfo(db.path, db.path.stat().st_size if db.path else 0, sum(by_model.values()), by_model)
+
+
+def clear(*, older_than: When | None = None, model: str | None = None, log: bool = False) -> int:
+    """Remove stored answers, and say how many. With `log`, their runs leave the run log too."""
+    before = float("inf") if older_than in (None, "all") else moment(older_than)
+    if model is not None and model not in info().by_model:
+        model = settings.resolve(model).id
+    values, of_model = (before, model), "model = coalesce(?, model)"
+    db = database()
+    with db.changing() as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        removed = connection.execute(f"DELETE FROM answers WHERE created < ? AND {of_model}", values).rowcount
+        if log:
+            connection.execute(f"DELETE FROM runs WHERE time < ? AND {of_model}", values)
+            connection.execute("DELETE FROM turns WHERE run NOT IN (SELECT run FROM runs)")
+    with db.changing() as connection:
+        connection.execute("VACUUM")
+    return removed
+
+
+def export(path: str | os.PathLike[str]) -> int:
+    """Add the answers that this kernel made or replayed to a file, and say how many there are of them."""
+    db, used, count = database(), bytes(answers.used_keys), 0
+    keys = sorted({used[start : start + KEY_BYTES] for start in range(0, len(used), KEY_BYTES)})
+    with _other_store(path, create=True) as target, target:
+        target.execute("BEGIN IMMEDIATE")
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            rows = answers.load_many(db, keys[start : start + _KEYS_AT_ONCE], whole=True)
+            insert(target, "answers", list(rows.values()))
+            count += len(rows)
+    return count
+
+
+def load(path: str | os.PathLike[str]) -> int:
+    """Import an exported file, and say how many answers it had. They replace answers to the same requests,
+    or the notebook's later turns would not replay."""
+    count = 0
+    with _other_store(path, create=False) as source:
+        cursor = source.execute("SELECT * FROM answers")
+        while rows := cursor.fetchmany(_KEYS_AT_ONCE):
+            with database().changing() as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                insert(connection, "answers", rows)
+            count += len(rows)
+    return count
+
+
+@contextmanager
+def _other_store(path: str | os.PathLike[str], *, create: bool) -> Iterator[sqlite3.Connection]:
+    file, own = Path(path).expanduser(), database().path
+    if not create and not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    if own and file.exists() and file.samefile(own):
+        raise InputError(f"{file} is the store itself. Name another file.")
+    try:
+        with closing(connect(file, create=create)) as connection:
+            yield connection
+    except (OSError, sqlite3.Error, StoreError) as error:
+        raise StoreError(f"{file} cannot be {'written' if create else 'imported'}: {error}.") from None

@@ -1,0 +1,145 @@
+"""`rig.extract` on a Dask frame: checked here and now, and sent by the workers when it is computed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dask.dataframe as dd
+from distributed import default_client
+
+from rig_nb_providers.auth import allowed
+from rig_nb_providers.fake import FakeModel
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.model import Model
+
+from ..agents.agent import Agent
+from ..extraction.options import Ceilings, take
+from ..extraction.task import Task
+from ..frames.columns import Columns
+from ..inputs.arguments import as_list
+from ..jobs.job import Job
+from ..limits.budgets import Budget
+from ..limits.limiter import limit_for
+from ..runtime import settings
+from .job_spec import JobSpec
+from .portable import portable_model, portable_template
+from .workers import Order, divided
+
+_NOT_LAZY = {
+    "sample": "sample needs all rows at hand. Try the template on ddf.head(100), or use ddf.sample(frac=...).",
+    "dry_run": "dry_run needs the rows at hand. Estimate on ddf.head(1000), and scale that up.",
+    "background": "A Dask frame runs only when it is computed. For the background, use .persist() on a cluster.",
+    "fresh": "fresh would pay again each time that Dask computes a partition. Clear the answers: %rig cache.",
+}
+
+
+def extract_lazily(
+    data: Any,
+    schema: Any,
+    template: str | None,
+    *,
+    examples: Any,
+    attach: Any,
+    variables: Mapping[str, Any] | None,
+    show: bool,
+    **options: Any,
+) -> dd.DataFrame:
+    """Takes every keyword of `extract`. There is nothing to `show` until the result is computed."""
+    _refuse_what_cannot_be_lazy(data, options)
+    reading = {name: options.pop(name) for name in ("many", "evidence", "dedupe")}
+    writing = {name: options.pop(name) for name in ("details", "prefix")}
+    ceilings = take(options, Ceilings)
+
+    # The same job on no rows finds every mistake, and its result has the columns and dtypes.
+    task = Task(
+        data._meta, schema, template, examples=examples, attach=attach, variables=variables, **reading
+    )
+    agent = Agent(**options)
+    meta = Job(task, agent, limit_for(agent.budget), **writing, **ceilings).to_frame()[0]
+    budget = options.pop("budget", None)
+    for name, model in (("model", agent.model), ("fallback", agent.fallback)):
+        if model is not None:
+            options[name] = portable_model(model)
+            _check_may_ask(model, budget)
+    options["documents"] = agent.plan.documents
+
+    # Optimising may merge partitions, and the limits are divided among those that really run.
+    data = data.optimize()
+    workers = _workers()
+    divided(ceilings, max(min(workers, data.npartitions), 1))
+    order = Order(
+        task={"examples": examples, **reading, **_question(task, attach, variables)},
+        agent=options,
+        job=writing,
+        settings=_settings(),
+        ceilings=ceilings,
+        budget=budget,
+        partitions=data.npartitions,
+        workers=workers,
+    )
+    # In a graph of our own each partition has one fixed key. With `map_partitions`, the optimiser would
+    # make a second task for a partition that is also selected alone, as by `head`, and both would pay.
+    name, parcel = f"rig-extract-{order.id}", JobSpec.of(order)
+    tasks = {(name, number): (parcel, key, number) for number, key in enumerate(data.__dask_keys__())}
+    frame: dd.DataFrame = dd.from_graph(
+        {**data.dask, **tasks}, meta, data.divisions, list(tasks), "extracted"
+    )
+    return frame
+
+
+def _refuse_what_cannot_be_lazy(data: Any, options: dict[str, Any]) -> None:
+    if not isinstance(data, dd.DataFrame | dd.Series) or isinstance(data, dd.Index):
+        raise InputError(f"Extraction takes a Dask DataFrame or Series, not a Dask {type(data).__name__}.")
+    for name, reason in _NOT_LAZY.items():
+        value = options.pop(name)
+        if value is not None and value is not False:
+            raise InputError(reason)
+    if options.get("approve") is True:
+        raise InputError("Nobody is at a Dask worker to approve a tool call. Give approve a function.")
+    if isinstance(options.get("budget"), Budget):
+        raise InputError("Dask's workers cannot share a Budget object. Give budget as an amount in dollars.")
+
+
+def _check_may_ask(model: Model, budget: float | None) -> None:
+    if settings.cache_mode() == "only":
+        return
+    if not isinstance(model, FakeModel):
+        allowed.require_allowed(model.provider)
+    if budget is None and model.info.prices and model.info.prices.most(1, 1):
+        raise InputError(
+            f"{model.id} costs money, and Dask's workers cannot ask before they spend. "
+            "Give a budget in dollars (budget=25, or --budget 25); it is divided among the partitions."
+        )
+
+
+def _question(task: Task, attach: Any, variables: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The task's schema, template and attachments, with variables filled in and the client's files read."""
+    columns, template = Columns(task.frame), task.template
+    texts: dict[str, str] = {}
+    if template is not None:
+        template, texts = portable_template(template, columns, variables or {})
+    attached = [item for item in as_list(attach) if isinstance(item, str | int | tuple) and item in columns]
+    return {
+        "schema": task.schema,
+        "template": template,
+        "variables": texts,
+        "attach": [*attached, *task.rows.constant_attachments],
+    }
+
+
+def _settings() -> dict[str, Any]:
+    home = settings.home()
+    return {
+        "cache": settings.cache_mode(),
+        "home": home and Path(home).expanduser().absolute(),
+        "allow_providers": allowed.allowed_providers(),
+    }
+
+
+def _workers() -> int:
+    try:
+        return len(default_client().nthreads())
+    except ValueError:  # there is no cluster yet
+        return 0

@@ -1,0 +1,1 @@
+"""DataFrames: their rows as prompts, and answers as their columns."""

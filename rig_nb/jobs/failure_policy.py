@@ -1,0 +1,78 @@
+"""Telling a row's own fault from one that would fail every row."""
+
+from __future__ import annotations
+
+from rig_nb_providers.types.errors import InputError, ProviderError, RigError
+
+from ..agents.hooks import Stop
+from ..agents.runner import OUTAGES
+from ..errors import BudgetExceeded, NotStored, StoreError
+from ..limits.limiter import Limiter
+
+_FAILS_EVERY_ROW = ("missing_key", "bad_key", "quota", "unknown_model", "rate_limit")
+_PLAINLY_THE_ROWS = ("context_length", "refusal")
+_OUTAGES_IN_A_ROW = 8
+_FAULTS_IN_A_ROW = 50
+
+
+class FailurePolicy:
+    """`proven` is set when stored answers show that the job can work, so the rows left may be the bad ones."""
+
+    def __init__(self, limiter: Limiter) -> None:
+        self._limiter = limiter
+        self.proven = False
+        self.answers = self._streak = 0
+        self._last: Exception | None = None
+        self._too_dear: BudgetExceeded | None = None
+
+    def answered(self) -> None:
+        self.answers += 1
+        self._streak = 0
+
+    def is_the_rows(self, error: Exception) -> bool:
+        """Whether the row has failed. If not it stays pending, and the gate may have closed."""
+        category = getattr(error, "category", None)
+        if isinstance(error, BudgetExceeded) and self._limiter.budget:
+            self._too_dear = error  # a shorter row may still fit
+        elif (
+            error is self._limiter.closed
+            or category in _FAILS_EVERY_ROW
+            or isinstance(error, Stop | BudgetExceeded | NotStored | StoreError | InputError)
+        ):
+            self._stop(error)
+            return False
+        if category not in _PLAINLY_THE_ROWS:
+            self._streak, self._last = self._streak + 1, error
+        return error is not self._too_dear
+
+    @property
+    def is_widespread(self) -> bool:
+        """Whether so many rows have failed one after another that the rest are in doubt."""
+        if self._streak < _OUTAGES_IN_A_ROW:
+            return False
+        last = self._last
+        if isinstance(last, ProviderError) and last.category in OUTAGES:
+            return self._streak >= _FAULTS_IN_A_ROW or not (self.proven and last.status == 500)
+        return self._streak >= _FAULTS_IN_A_ROW and (
+            last is self._too_dear or not (self.answers or self.proven)
+        )
+
+    def give_up(self) -> None:
+        assert self._last is not None
+        self._stop(self._last)
+
+    def conclude(self) -> None:
+        """At the end of the queue: a job that left rows for want of money, or reached no server, has stopped."""
+        last = self._last
+        if self._too_dear:
+            self._stop(self._too_dear)
+        elif isinstance(last, ProviderError) and last.category in OUTAGES:
+            worked = self.answers or (self.proven and last.status is not None)
+            if not worked:
+                self._stop(last)
+
+    def _stop(self, error: Exception) -> None:
+        if not isinstance(error, RigError):
+            said = str(error) or "A hook or tool stopped the job."
+            error = RigError(said if isinstance(error, Stop) else f"Row after row raised {error!r}.")
+        self._limiter.closed = self._limiter.closed or error

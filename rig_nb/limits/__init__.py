@@ -1,0 +1,1 @@
+"""Limits on money and rate, and estimates of both."""

@@ -1,0 +1,105 @@
+"""Which cell is running, if a shell is already there. Outside IPython the whole process is one cell."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+
+if TYPE_CHECKING:
+    from ..limits.budgets import SoftLimit
+
+
+@dataclass(eq=False, slots=True)
+class CellRun:
+    """One run of one cell. `samples` counts its identical calls; its calls share `soft_limit`, once one needs it."""
+
+    id: str | None = None
+    soft_limit: SoftLimit | None = None
+    samples: dict[bytes, int] = field(default_factory=dict)
+
+
+class Failure(NamedTuple):
+    source: str
+    error: Exception
+
+
+_current = CellRun()
+_failure: Failure | None = None
+_watched: Any = None
+_apart: ContextVar[CellRun | None] = ContextVar("apart", default=None)
+
+
+def shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
+
+
+def current() -> CellRun:
+    global _watched
+    running = shell()
+    if running is not None and running is not _watched:
+        _watched = running
+        running.events.register("pre_run_cell", _begin)
+        running.events.register("post_run_cell", _end)
+        _begin(None)
+    return _apart.get() or _current
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """For calls that belong to no cell, such as a click's: they get their own allowance and count of samples."""
+    token = _apart.set(CellRun())
+    try:
+        yield
+    finally:
+        _apart.reset(token)
+
+
+def _begin(info: Any) -> None:
+    global _current
+    request = getattr(_watched, "parent_header", None) or {}
+    _current = CellRun(getattr(info, "cell_id", None) or request.get("metadata", {}).get("cellId"))
+
+
+def _end(result: Any) -> None:
+    global _failure
+    error = result and (result.error_before_exec or result.error_in_exec)
+    if _is_bug(error):
+        _failure = Failure(result.info.raw_cell, error)
+
+
+def _is_bug(error: object) -> TypeGuard[Exception]:
+    """Interrupts, and slips in our own magics, are not what `--error` is asked about."""
+    return isinstance(error, Exception) and "_render_traceback_" not in vars(error)
+
+
+def last_failure() -> Failure | None:
+    """The last cell that raised. One that failed before we were watching is known only by its error."""
+    current()
+    error = getattr(sys, "last_value", None)
+    return _failure or (Failure("", error) if _is_bug(error) else None)
+
+
+def terminal_loop() -> asyncio.AbstractEventLoop | None:
+    """The loop on which terminal IPython runs top-level `await`; it stands still between such cells."""
+    if shell() is None:
+        return None
+    from IPython.core.async_helpers import get_asyncio_loop
+
+    loop: asyncio.AbstractEventLoop = get_asyncio_loop()
+    return None if loop.is_running() else loop
+
+
+def confirm(question: str) -> bool | None:
+    """The user's yes or no, or None when there is no one to ask."""
+    if not hasattr(shell(), "kernel") and not (sys.stdin and sys.stdin.isatty()):
+        return None
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, NotImplementedError):  # a headless kernel raises a subclass of the latter
+        return None
