@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from rig_nb_providers.collector import fewer_collections
-
 from .elements import (
     CELL,
     ROW,
@@ -59,7 +57,6 @@ _STYLES = {
 }
 
 
-@fewer_collections()
 def markdown(text: str) -> Html:
     text = clean(text)
     if _JSON.match(text):
