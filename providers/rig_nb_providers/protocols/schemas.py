@@ -12,14 +12,13 @@ from typing import Any
 
 from ..types.errors import InputError
 from ..types.messages import Json
+from ..types.references import DEFINITIONS, NAMED_CHILDREN, follow
 
 _DEEPEST = 100
-_DEFINITIONS = ("$defs", "definitions")
-_NAMED = ("properties", "patternProperties", *_DEFINITIONS)
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLE = ("items", "additionalProperties", "not")
 _SHAPE = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const", "$ref"}
-_KEPT = {*_SHAPE, *_DEFINITIONS, "description", "title"}
+_KEPT = {*_SHAPE, *DEFINITIONS, "description", "title"}
 _IGNORED = {"$schema", "$id", "$comment", "discriminator", "deprecated", "readOnly", "writeOnly"}
 _INEXPRESSIBLE = {"allOf", "prefixItems", "patternProperties"}
 _BOUNDS = frozenset(
@@ -114,7 +113,7 @@ def _rewritten(node: Any, change: Callable[[Any], Any], room: int = _DEEPEST) ->
         raise InputError(f"The schema is nested more than {_DEEPEST} levels deep. Flatten it.")
     node = dict(node)
     for key, value in node.items():
-        if key in _NAMED and isinstance(value, dict):
+        if key in NAMED_CHILDREN and isinstance(value, dict):
             node[key] = {name: _rewritten(item, change, room - 1) for name, item in value.items()}
         elif key in _LISTED and isinstance(value, list):
             node[key] = [_rewritten(item, change, room - 1) for item in value]
@@ -132,13 +131,12 @@ def _nodes(node: Json) -> Iterator[Json]:
 
 
 def _definitions(schema: Json) -> dict[str, Json]:
-    return {f"#/{key}/{name}": item for key in _DEFINITIONS for name, item in schema.get(key, {}).items()}
+    return {f"#/{key}/{name}": item for key in DEFINITIONS for name, item in schema.get(key, {}).items()}
 
 
 def _rooted(schema: Json) -> Json:
     """With a reference at the root replaced by what it names."""
-    named = _definitions(schema).get(schema.get("$ref", ""))
-    rooted = {**named, **{k: v for k, v in schema.items() if k != "$ref"}} if named else dict(schema)
+    rooted = dict(follow(schema, schema))
     return {"type": "object", **rooted} if "properties" in rooted else rooted
 
 
@@ -213,7 +211,7 @@ def for_tool(schema: Json) -> Json:
     properties, required = dict(root.get("properties", {})), list(root.get("required", ()))
     for key in ("allOf", "anyOf", "oneOf"):
         for branch in [branch for branch in root.pop(key, ()) if isinstance(branch, dict)]:
-            branch = _definitions(root).get(branch.get("$ref", ""), branch)
+            branch = follow(branch, root)
             for name, item in branch.get("properties", {}).items():
                 known = properties.setdefault(name, item)
                 if known != item and key != "allOf":
