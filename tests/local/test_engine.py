@@ -10,7 +10,7 @@ import pytest
 
 from rig_nb_providers.local import engine
 from rig_nb_providers.local.model import LocalModel
-from rig_nb_providers.local.turns import turn
+from rig_nb_providers.local.queue import exclusive
 from rig_nb_providers.types.errors import ProviderError
 from rig_nb_providers.types.events import Done, Progress, TextDelta
 from rig_nb_providers.types.messages import Image, Message, ToolResult
@@ -133,7 +133,7 @@ async def test_leaving_a_stream_frees_the_engine():
     assert "Paris" in (await SMALL.complete(ask(CAPITAL))).text
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_LOADED", 1), ("_memory", lambda: 10**9)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_LOADED", 1), ("_memory", lambda: 10**9)])
 async def test_models_side_by_side_make_room_for_each_other(limit, value, monkeypatch):
     engine.stop_all()
     monkeypatch.setattr(engine, limit, value)
@@ -142,16 +142,16 @@ async def test_models_side_by_side_make_room_for_each_other(limit, value, monkey
     assert engine.is_loaded(SMALL.identity) != engine.is_loaded(MEDIUM.identity)
 
 
-async def test_turns_are_exclusive_across_loops_and_survive_cancelling():
+async def test_requests_are_exclusive_across_loops_and_survive_cancelling():
     log = []
 
     async def work(name):
-        async with turn():
+        async with exclusive():
             log.append(name)
             await asyncio.sleep(0.01)
             log.append(name)
 
-    async with turn():
+    async with exclusive():
         tasks = [asyncio.create_task(work(name)) for name in "abc"]
         await asyncio.sleep(0)
         tasks[0].cancel()
@@ -165,16 +165,16 @@ async def test_the_process_exits_cleanly_in_the_middle_of_an_answer(streamed):
     code = f"""
 import asyncio, threading
 from rig_nb_providers.local.model import LocalModel
-from rig_nb_providers.messages import Message
-from rig_nb_providers.model import Delivery
-from rig_nb_providers.request import CompletionRequest
+from rig_nb_providers.types.messages import Message
+from rig_nb_providers.types.model import CallOptions
+from rig_nb_providers.types.request import CompletionRequest
 
 model = LocalModel("smollm2-135m")
 
 async def start():
     await model.complete(CompletionRequest([Message.user("Hi")], max_tokens=1))
     endless = CompletionRequest([Message.user("Hi")], **{ENDLESS})
-    task = asyncio.create_task(model.complete(endless, Delivery(lambda event: None, {streamed})))
+    task = asyncio.create_task(model.complete(endless, CallOptions(lambda event: None, {streamed})))
     assert not (await asyncio.wait([task], timeout=0.3))[0]
 
 loop = asyncio.new_event_loop()

@@ -17,7 +17,7 @@ from rig_nb_providers.local.model import LocalModel
 from rig_nb_providers.types.errors import ProviderError
 
 CONTENT = random.Random(0).randbytes(2_000_000)
-TINY = weights.SmolLM2("tiny", "acme/tiny", "c" * 40)
+TINY = weights.Checkpoint("tiny", "acme/tiny", "c" * 40)
 MATRIX = np.arange(8, dtype=np.float32).repeat(32).reshape(8, 32)  # each row holds its own number
 
 
@@ -48,12 +48,12 @@ def kept(models):
     return [path for path in models.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
-def quietly(*news):
+def quietly(*progress):
     pass
 
 
 async def interrupt(source, when):
-    task = asyncio.create_task(fetch(source, lambda *news: when(*news) and task.cancel()))
+    task = asyncio.create_task(fetch(source, lambda *progress: when(*progress) and task.cancel()))
     with pytest.raises(asyncio.CancelledError):
         await task
 

@@ -16,10 +16,10 @@ import numpy as np
 import psutil
 
 from ..types.errors import ProviderError
-from . import turns
+from . import queue
 
-MOST_LOADED = 4
-MOST_THREADS = 8  # generating is bound by memory bandwidth, so more threads mostly wait for each other
+MAX_LOADED = 4
+MAX_THREADS = 8  # generating is bound by memory bandwidth, so more threads mostly wait for each other
 CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -80,7 +80,7 @@ def load(identity: str, path: Path, template: str, context: int) -> Engine:
             return _loaded[identity]
         # The context's cache can be as large as the weights, and the notebook needs memory too.
         room = _memory() / 3 - _size(path)
-        while _loaded and (len(_loaded) >= MOST_LOADED or sum(e.size for e in _loaded.values()) > room):
+        while _loaded and (len(_loaded) >= MAX_LOADED or sum(e.size for e in _loaded.values()) > room):
             _loaded.pop(next(iter(_loaded))).stop()
         _loaded[identity] = Engine(path, template, context)
         return _loaded[identity]
@@ -93,7 +93,7 @@ def is_loaded(identity: str) -> bool:
 @atexit.register
 def stop_all() -> None:
     """Free every model. A server left running crashes the process as it exits."""
-    turns.cancel_all()  # a server cannot stop while a request is open
+    queue.cancel_all()  # a server cannot stop while a request is open
     with _loading:
         while _loaded:
             _loaded.popitem()[1].stop()
@@ -101,7 +101,7 @@ def stop_all() -> None:
 
 def threads() -> int:
     """A thread for each physical core that this process may use."""
-    limits = [MOST_THREADS, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    limits = [MAX_THREADS, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     # A container sees all of its host's cores, whatever its quota.

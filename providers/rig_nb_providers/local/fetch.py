@@ -21,13 +21,13 @@ from huggingface_hub import try_to_load_from_cache
 from ..types.errors import ProviderError
 from . import hub
 from .convert import SOURCES, convert
-from .weights import HubGguf, SmolLM2, folder, on_disk
+from .weights import Checkpoint, HubGguf, folder, on_disk
 
 Report = Callable[[str, int, int], None]
 """Takes what is being done, the bytes done and their total (0 when there is nothing to count)."""
 
 
-async def fetch(weights: SmolLM2 | HubGguf, report: Report) -> Path:
+async def fetch(weights: Checkpoint | HubGguf, report: Report) -> Path:
     """The model's GGUF, downloaded and converted unless someone else has done so meanwhile."""
     home = folder(weights)
     try:
@@ -39,7 +39,7 @@ async def fetch(weights: SmolLM2 | HubGguf, report: Report) -> Path:
             ready = work / "ready"
             shutil.rmtree(ready, ignore_errors=True)
             ready.mkdir(parents=True)
-            if isinstance(weights, SmolLM2):
+            if isinstance(weights, Checkpoint):
                 await _build(weights, work, ready / f"{weights.name}.gguf", report)
             else:
                 files = await hub.find_gguf(weights)
@@ -58,7 +58,7 @@ async def fetch(weights: SmolLM2 | HubGguf, report: Report) -> Path:
         ) from None
 
 
-async def _build(weights: SmolLM2, work: Path, target: Path, report: Report) -> None:
+async def _build(weights: Checkpoint, work: Path, target: Path, report: Report) -> None:
     sources, missing = {}, []
     for name in SOURCES:
         cached = try_to_load_from_cache(weights.repo, name, revision=weights.revision)

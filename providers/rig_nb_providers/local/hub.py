@@ -23,7 +23,7 @@ from .weights import HubGguf
 
 T = TypeVar("T")
 
-USUAL_QUANTISATION = "Q4_K_M"
+DEFAULT_QUANTISATION = "Q4_K_M"
 PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)", re.I)
 
 
@@ -37,7 +37,7 @@ class HubFile:
 
 async def describe(repo: str, name: str, revision: str) -> HubFile:
     url = hf.hf_hub_url(repo, name, revision=revision)
-    found = await _ask(repo, lambda: hf.get_hf_file_metadata(url))
+    found = await _call_hub(repo, lambda: hf.get_hf_file_metadata(url))
     if found.size is None or not re.fullmatch(r"[\w-]+", found.etag or ""):
         raise _unreachable(repo, "the answer has no size or checksum")
     return HubFile(PurePosixPath(name).name, url, found.size, str(found.etag))
@@ -45,7 +45,7 @@ async def describe(repo: str, name: str, revision: str) -> HubFile:
 
 async def find_gguf(weights: HubGguf) -> list[HubFile]:
     """The file that the name asks for, or all its parts if it is split."""
-    info = await _ask(weights.repo, lambda: hf.HfApi().model_info(weights.repo, timeout=30))
+    info = await _call_hub(weights.repo, lambda: hf.HfApi().model_info(weights.repo, timeout=30))
     names = choose(weights, [sibling.rfilename for sibling in info.siblings or []])
     return [await describe(weights.repo, name, info.sha or "main") for name in names]
 
@@ -66,7 +66,7 @@ def choose(weights: HubGguf, names: list[str]) -> list[str]:
     elif not weights.quantisation and len(models) == 1:
         fitting = list(models)
     else:
-        tag = re.escape(weights.quantisation or USUAL_QUANTISATION)
+        tag = re.escape(weights.quantisation or DEFAULT_QUANTISATION)
         fitting = [name for name in models if re.search(rf"(^|[-._/]){tag}\.gguf$", name, re.I)]
     if len(fitting) != 1:
         raise ProviderError(
@@ -104,9 +104,9 @@ async def download(file: HubFile, target: Path) -> AsyncGenerator[int]:
             raise _unreachable(file.name, "the connection closed early")
 
 
-async def _ask(repo: str, question: Callable[[], T]) -> T:
+async def _call_hub(repo: str, call: Callable[[], T]) -> T:
     try:
-        return await asyncio.to_thread(question)
+        return await asyncio.to_thread(call)
     except GatedRepoError:
         message = f"{repo} is gated. Accept its terms on Hugging Face, then set HF_TOKEN."
         raise ProviderError("missing_key", message) from None

@@ -23,8 +23,8 @@ from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
 from ..types.spec import ProviderSpec, Quirks
-from .turns import turn
-from .weights import GgufFile, SmolLM2, on_disk, parse
+from .queue import exclusive
+from .weights import Checkpoint, GgufFile, on_disk, parse
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -51,11 +51,11 @@ class LocalModel(Model):
         self._weights = parse(name)
         self.name = self._weights.name
         # With no template of ours, llama.cpp uses the one inside the GGUF.
-        self._template = _smollm2_template() if isinstance(self._weights, SmolLM2) else ""
+        self._template = _smollm2_template() if isinstance(self._weights, Checkpoint) else ""
 
     @property
     def info(self) -> ModelInfo:
-        return SMOLLM2 if isinstance(self._weights, SmolLM2) else ANY_GGUF
+        return SMOLLM2 if isinstance(self._weights, Checkpoint) else ANY_GGUF
 
     @property
     def identity(self) -> str:
@@ -107,7 +107,7 @@ class LocalModel(Model):
         await _import("fetch")
         from .fetch import fetch
 
-        return await fetch(self._weights, _Reporter(on_event))
+        return await fetch(self._weights, _ProgressThrottle(on_event))
 
     @asynccontextmanager
     async def running(self, on_event: Listener | None = None) -> AsyncIterator[Engine]:
@@ -116,15 +116,15 @@ class LocalModel(Model):
         await _import("engine")
         from . import engine
 
-        async with turn():
+        async with exclusive():
             if not engine.is_loaded(identity := self.identity) and on_event:
                 on_event(Progress(f"Loading {self.name}"))
                 await asyncio.sleep(REPORT_SECONDS)  # loading holds the GIL, so let this be drawn first
             yield await asyncio.to_thread(engine.load, identity, path, self._template, CONTEXT_TOKENS)
 
 
-class _Reporter:
-    """Passes on the first and last news of each stage, and a few a second between them."""
+class _ProgressThrottle:
+    """Passes on the first and last progress report of each stage, and a few a second between them."""
 
     def __init__(self, listener: Listener | None) -> None:
         self._listener, self._stage, self._due = listener, "", 0.0

@@ -16,8 +16,8 @@ HUB_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class SmolLM2:
-    """A checkpoint that we convert. Its revision is pinned, so the name always means the same weights."""
+class Checkpoint:
+    """Weights on Hugging Face that we convert. Its revision is pinned, so the name always means the same weights."""
 
     name: str
     repo: str
@@ -63,11 +63,11 @@ class GgufFile:
         return f"{self.path.resolve()}:{status.st_size}:{status.st_mtime_ns}"
 
 
-Weights = SmolLM2 | HubGguf | GgufFile
+Weights = Checkpoint | HubGguf | GgufFile
 
 DEFAULT = "smollm2-1.7b"
 BUILT_IN = {
-    name: SmolLM2(name, f"HuggingFaceTB/SmolLM2-{size}-Instruct", revision)
+    name: Checkpoint(name, f"HuggingFaceTB/SmolLM2-{size}-Instruct", revision)
     for name, size, revision in [
         ("smollm2-1.7b", "1.7B", "31b70e2e869a7173562077fd711b654946d38674"),
         ("smollm2-360m", "360M", "a10cc1512eabd3dde888204e902eca88bddb4951"),
@@ -100,7 +100,7 @@ def parse(name: str) -> Weights:
     )
 
 
-def folder(weights: SmolLM2 | HubGguf) -> Path:
+def folder(weights: Checkpoint | HubGguf) -> Path:
     """Where a fetched model is kept. The folder exists only once the model in it is whole."""
     from platformdirs import user_cache_path
 
@@ -108,6 +108,6 @@ def folder(weights: SmolLM2 | HubGguf) -> Path:
     return Path(models).expanduser().absolute() / re.sub(r"[^\w.-]", "--", weights.identity)
 
 
-def on_disk(weights: SmolLM2 | HubGguf) -> Path | None:
+def on_disk(weights: Checkpoint | HubGguf) -> Path | None:
     """The file to load, or None if it has yet to be fetched. A split model is loaded by its first part."""
     return min(folder(weights).glob("*.[gG][gG][uU][fF]"), default=None)

@@ -12,30 +12,31 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager
 
-_line: OrderedDict[Future[None], asyncio.Task[object] | None] = OrderedDict()
-_guard = threading.RLock()
+_queue: OrderedDict[Future[None], asyncio.Task[object] | None] = OrderedDict()
+_lock = threading.RLock()
 
 
 @asynccontextmanager
-async def turn() -> AsyncIterator[None]:
+async def exclusive() -> AsyncIterator[None]:
+    """Wait until every earlier request has ended, and hold the later ones back until the block ends."""
     ticket: Future[None] = Future()
-    ticket.set_running_or_notify_cancel()  # a cancelled waiter cannot now cancel it while it is being called
+    ticket.set_running_or_notify_cancel()  # a cancelled waiter cannot now cancel it while it is being woken
     try:
-        with _guard:
-            _line[ticket] = asyncio.current_task()
-            _call_next()
+        with _lock:
+            _queue[ticket] = asyncio.current_task()
+            _wake_first()
         await asyncio.wrap_future(ticket)
         yield
     finally:
-        with _guard:
-            del _line[ticket]
-            _call_next()
+        with _lock:
+            del _queue[ticket]
+            _wake_first()
 
 
 def cancel_all() -> None:
-    """Cancel every task in the line, and wait for each. This blocks, so it is not for their own threads."""
-    with _guard:
-        tasks = [task for task in _line.values() if task and not task.get_loop().is_closed()]
+    """Cancel every task in the queue, and wait for each. This blocks, so it is not for their own threads."""
+    with _lock:
+        tasks = [task for task in _queue.values() if task and not task.get_loop().is_closed()]
     for task in reversed(tasks):
         loop = task.get_loop()
         if loop.is_running():
@@ -49,7 +50,7 @@ async def _cancel(task: asyncio.Task[object]) -> None:
     await asyncio.wait([task])
 
 
-def _call_next() -> None:
-    first = next(iter(_line), None)
+def _wake_first() -> None:
+    first = next(iter(_queue), None)
     if first and not first.done():
         first.set_result(None)
