@@ -64,7 +64,7 @@ async def test_everyone_waits_when_nothing_is_admitted():
 )
 async def test_a_used_up_allowance_pauses_the_endpoint(headers, waits):
     pacer = Pacer()
-    pacer.read_allowance(headers)
+    pacer.read_rate_limits(headers)
     assert pacer.enter(True) is not waits
 
 

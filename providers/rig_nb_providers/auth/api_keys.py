@@ -10,7 +10,7 @@ from urllib.parse import quote
 from ..types.errors import InputError, ProviderError
 from ..types.spec import ProviderSpec
 
-LOGIN = "%rig login"
+LOGIN = "rig.login"
 HIDDEN = "[hidden]"
 _ENOUGH = 16  # characters of a key that are more than its vendor's prefix
 _PADDING = " \t\r\n\u00a0\u200b\ufeff'\"`‘’“”"

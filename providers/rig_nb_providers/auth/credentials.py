@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from yarl import URL
 
+from ..types.advice import command
 from ..types.errors import InputError, ProviderError
 from ..types.spec import ProviderSpec
 from . import api_keys
@@ -91,7 +92,7 @@ class StoredKey(Credentials):
 
     def remedy(self) -> str:
         variable = f"Set {self.spec.key_env[0]}, or run" if self.spec.key_env else "Run"
-        return f"{variable} `%rig login {self.spec.name}`."
+        return f"{variable} {command('login', self.spec.name)}."
 
 
 class TokenFunction(Credentials):

@@ -11,11 +11,11 @@ from ..types.jsontext import parse_json
 from .http import Reply
 
 MAX_BYTES = 256 << 20
-_MAX_COMPLAINT_BYTES = 1 << 20
+_MAX_ERROR_BYTES = 1 << 20
 
 
 class Body:
-    """The carrier times out on silence. This does on bytes that lead nowhere, such as keep-alives."""
+    """The transport times out on silence. This class times out on bytes that add nothing, such as keep-alives."""
 
     __slots__ = ("_reply", "_since", "_size", "_timeout", "headers", "status")
 
@@ -49,11 +49,11 @@ class Body:
             pieces.append(piece)
         return b"".join(pieces)
 
-    async def complaint(self) -> Any:
+    async def error_body(self) -> Any:
         """The body of a failure: parsed if it is JSON, and otherwise as text."""
         data = bytearray()
         with suppress(ProviderError):  # the status says more than a broken connection does
-            while len(data) < _MAX_COMPLAINT_BYTES and (piece := await self.read()):
+            while len(data) < _MAX_ERROR_BYTES and (piece := await self.read()):
                 data += piece
         try:
             return parse_json(bytes(data))

@@ -1,4 +1,4 @@
-"""From a provider's complaint to an error with a category.
+"""Classifying a provider's error body: which category it has, and whether to retry.
 
 Status alone misleads: a bad key is a 400 at Gemini, an empty account a 429 at OpenAI, and llama.cpp gives 500
 for faults that no retry cures. So codes and words are read first, and the status decides the rest.
@@ -10,7 +10,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..types.errors import PASSING, Category, ProviderError
+from ..types.advice import command
+from ..types.errors import TRANSIENT, Category, ProviderError
 from ..types.messages import well_formed
 from . import error_body
 
@@ -36,7 +37,7 @@ _QUOTA_WORDS = (
     r"|calls / month"
 )
 # A category, a pattern on the error's codes, and a pattern on its words. The first that fits wins.
-_SIGNS: tuple[tuple[Category, str, str], ...] = (
+_PATTERNS: tuple[tuple[Category, str, str], ...] = (
     (
         "context_length",
         r"contextlength|contextsize|contextwindow|requesttoolarge|stringabovemaxlength|maxtokensperrequest",
@@ -67,7 +68,7 @@ _SIGNS: tuple[tuple[Category, str, str], ...] = (
         r"|have access to (the )?model|on-demand throughput isn.t supported",
     ),
 )
-_LASTING_FAULTS: tuple[tuple[Category, str], ...] = (
+_PERMANENT_500S: tuple[tuple[Category, str], ...] = (
     (
         "bad_request",
         r"requires --|input is not supported|cannot use both|cannot make get request|does not support"
@@ -93,11 +94,11 @@ _OF_STATUS: dict[int, Category] = {
     524: "timeout",  # Cloudflare
 }
 _ADVICE: dict[Category, str] = {
-    "bad_key": "Check the key, or give another with `%rig login {provider}`.",
+    "bad_key": "Check the key, or give another with {login}.",
     "quota": "Add credit or raise the limit at {provider}, wait for it to reset, or use another provider.",
     "rate_limit": "Wait a little, or send fewer requests at once.",
     "context_length": "Shorten the input, lower max_tokens, or choose a model that takes more.",
-    "unknown_model": "Check the model's name (`%rig models {provider}` lists them) and the URL.",
+    "unknown_model": "Check the model's name ({models} lists them) and the URL.",
     "refusal": "Reword the request, or choose another model.",
     "unavailable": "Try again later, or choose another model.",
     "timeout": "Try again, or ask for less at once.",
@@ -122,8 +123,10 @@ def classify(provider: str, status: int, payload: Any, headers: Mapping[str, str
         advice = "A proxy or firewall seems to be in the way. Check the URL, HTTPS_PROXY and NO_PROXY."
     else:
         meant = status if status >= 400 else _status_meant(codes)
-        category, retryable = _judge(meant, " ".join(codes), words[:_READ].lower(), delay)
-        advice = _ADVICE.get(category, "").format(provider=provider)
+        category, retryable = _category(meant, " ".join(codes), words[:_READ].lower(), delay)
+        advice = _ADVICE.get(category, "").format(
+            provider=provider, login=command("login", provider), models=command("models", provider)
+        )
     verb = f"answered {status}" if status >= 300 else "reported an error"
     return ProviderError(
         category,
@@ -148,27 +151,27 @@ def _status_meant(codes: list[str]) -> int:
     return 500
 
 
-def _judge(status: int, codes: str, words: str, delay: float | None) -> tuple[Category, bool]:
+def _category(status: int, codes: str, words: str, delay: float | None) -> tuple[Category, bool]:
     """The category, and whether another attempt may succeed."""
     if re.search(_QUOTA_CODES, codes) or re.search(_QUOTA_WORDS, words):
         return "quota", False
     if status == 429:
-        category = _throttling(codes, words, delay)
-        return category, category in PASSING
-    for category, code_pattern, word_pattern in _SIGNS:
+        category = _category_of_429(codes, words, delay)
+        return category, category in TRANSIENT
+    for category, code_pattern, word_pattern in _PATTERNS:
         if status not in (401, 402) and (re.search(code_pattern, codes) or re.search(word_pattern, words)):
             return category, False
     if status == 500:
-        for category, pattern in _LASTING_FAULTS:
+        for category, pattern in _PERMANENT_500S:
             if re.search(pattern, words):
                 return category, False
     if status == 404 and "that support" in words:  # OpenRouter has the model, but not with this feature
         return "unsupported", False
     category = _OF_STATUS.get(status, "unavailable" if status >= 500 else "bad_request")
-    return category, category in PASSING
+    return category, category in TRANSIENT
 
 
-def _throttling(codes: str, words: str, delay: float | None) -> Category:
+def _category_of_429(codes: str, words: str, delay: float | None) -> Category:
     """Tell a 429 that passes within minutes from one that does not."""
     if words.startswith("request too large"):  # one request is more than a whole minute's allowance
         return "context_length"

@@ -14,6 +14,7 @@ from yarl import URL
 from ..auth import addresses, api_keys
 from ..auth.allowed import require_allowed
 from ..auth.credentials import ApiKey, Credentials, Headers, StoredKey, TokenFunction
+from ..types.advice import command
 from ..types.errors import InputError, ProviderError
 from ..types.jsontext import MISSHAPEN, parse_json
 from ..types.model import DEFAULT_OPTIONS, CallOptions
@@ -22,7 +23,7 @@ from .body import Body
 from .classify import classify
 from .http import AiohttpTransport, HttpxTransport, Transport
 from .pacing import Pacer, pacer_for
-from .retries import retry
+from .retries import log, retry
 
 T = TypeVar("T")
 
@@ -82,32 +83,34 @@ class Endpoint:
         require_allowed(self.spec.name)
         url = self._urls.get(path) or self._url(path)
         pacer, credentials = pacer_for(self._pacer_key), self.credentials
-        proof = credentials.current()
-        if proof is not None and proof is not self._merged[0]:
-            self._merge(proof)  # a missing key fails here, before a turn or any budget is taken
+        auth = credentials.current()
+        if auth is not None and auth is not self._merged[0]:
+            self._merge(auth)  # a missing key fails here, before a turn or any budget is taken
 
         async def attempt() -> T:
-            nonlocal proof
+            nonlocal auth
             require_allowed(self.spec.name)  # the list may have changed while this request waited
-            used = await credentials.fetch(method, url, body) if proof is None else proof
+            used = await credentials.fetch(method, url, body) if auth is None else auth
             renewed = False
             while True:
                 merged = self._merged
                 sent = merged[1] if used is merged[0] else self._merge(used)
+                log.debug("%s %s%s", method, self.address.root, path)
                 try:
                     reply = await self._http.send(
-                        method, url, _beneath(sent, headers) if headers else sent, body
+                        method, url, _with_defaults(sent, headers) if headers else sent, body
                     )
                     try:
-                        pacer.read_allowance(reply.headers)
+                        pacer.read_rate_limits(reply.headers)
                         answer = Body(reply, self.timeout)
                         if 200 <= reply.status < 300:
                             return await read(answer)
-                        raise classify(self.spec.name, reply.status, await answer.complaint(), reply.headers)
+                        raise classify(self.spec.name, reply.status, await answer.error_body(), reply.headers)
                     finally:
                         await reply.close()
                 except ProviderError as error:
                     api_keys.scrub(error, self._secrets(sent))
+                    log.info("An attempt failed: %s", str(error).partition("\n")[0])
                     if error.category != "bad_key" or error.status not in (400, 401, 403):
                         raise
                     refusal = self._explained(error, sent)
@@ -120,7 +123,7 @@ class Endpoint:
                 credentials.renew()
                 if renewed or (fresh := await credentials.fetch(method, url, body)) in (used, {}):
                     raise refusal
-                used, proof, renewed = fresh, credentials.current(), True
+                used, auth, renewed = fresh, credentials.current(), True
 
         return retry(attempt, pacer, self.max_retries, options)
 
@@ -165,13 +168,13 @@ class Endpoint:
             raise ProviderError("missing_key", addresses.no_url(self.spec))
         return self._urls.setdefault(path, self.address.url(path))
 
-    def _merge(self, proof: Headers) -> Headers:
-        sent = {"content-type": "application/json", "user-agent": "rig-nb", **proof, **self.headers}
+    def _merge(self, auth: Headers) -> Headers:
+        sent = {"content-type": "application/json", "user-agent": "rig-nb", **auth, **self.headers}
         if self._lacks_key(sent):
             raise ProviderError(
                 "missing_key", f"There is no key for {self.spec.name}. {self.credentials.remedy()}"
             )
-        self._merged = proof, sent
+        self._merged = auth, sent
         return sent
 
     def _lacks_key(self, sent: Headers) -> bool:
@@ -199,7 +202,7 @@ class Endpoint:
         else:
             advice = f"Check the key from {credentials.origin}, and what it may be used for."
             if isinstance(credentials, StoredKey):
-                advice += f" `%rig login {self.spec.name}` takes another."
+                advice += f" {command('login', self.spec.name)} takes another."
         error.args = (f"{str(error).splitlines()[0]}\n{advice}",)
         return error
 
@@ -207,7 +210,7 @@ class Endpoint:
         return f"<Endpoint {self.spec.name} {self.base_url}>"
 
 
-def _beneath(sent: Headers, headers: Mapping[str, str]) -> Headers:
+def _with_defaults(sent: Headers, headers: Mapping[str, str]) -> Headers:
     """The caller's headers win over a protocol's, except that both may name beta features."""
     merged = {**headers, **sent}
     if _BETAS in headers and _BETAS in sent:

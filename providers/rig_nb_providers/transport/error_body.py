@@ -1,4 +1,4 @@
-"""Reading a provider's complaint, whatever its shape: the message, the codes and the delay asked for."""
+"""Reading a provider's error body, whatever its shape: the message, the codes and the delay asked for."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from email.utils import parsedate_to_datetime
 from math import isfinite
 from time import time
 from typing import Any
+
+from ..types.durations import DURATION, parse_duration
 
 _MESSAGE_FIELDS = (
     "error",
@@ -29,9 +31,7 @@ _CODE_FIELDS = frozenset(
 _DEEPEST = 8
 _LONGEST = 20_000
 _PAGE = re.compile(r"\s*<(!doctype|html|head|body|\?xml|h1|title)", re.IGNORECASE)
-_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(ms|milliseconds?|s|m|h)", re.IGNORECASE)
-_WAIT = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]{1,20} ?[a-z]+ ?){1,3})", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_WAIT = re.compile(rf"(?:try again|retry) (?:in|after) ({DURATION})", re.IGNORECASE)
 
 
 def is_page(payload: Any) -> bool:
@@ -69,7 +69,7 @@ def _words(value: Any, depth: int) -> str:
 
 
 def fields(value: Any, depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
-    """Every name and value in the complaint, but not the request or answer that it may repeat."""
+    """Every name and value in the error body, but not the request or answer that it may repeat."""
     if isinstance(value, list) and depth:
         for item in value[:20]:
             yield from fields(item, depth - 1)
@@ -113,8 +113,6 @@ def delay_of(payload: Any, message: str, headers: Mapping[str, str]) -> float | 
         # The server's own clock, where it gives it, is the one that the date was set by.
         now = parsedate_to_datetime(headers["date"]).timestamp() if "date" in headers else time()
         return max(until - now, 0)
-    spans = [str(value)[:40] for name, value in fields(payload) if name == "retryDelay"]
-    for span in spans + _WAIT.findall(message[:_LONGEST]):
-        if parts := _SPAN.findall(span):
-            return sum(float(number) * _SECONDS.get(unit.lower(), 0.001) for number, unit in parts)
-    return None
+    stated = [str(value) for name, value in fields(payload) if name == "retryDelay"]
+    stated += [found[1] for found in _WAIT.finditer(message[:_LONGEST])]
+    return next((delay for delay in map(parse_duration, stated) if delay is not None), None)

@@ -1,4 +1,4 @@
-"""Carrying bytes: aiohttp by default, or the httpx transport that the caller gives."""
+"""Sending HTTP requests: aiohttp by default, or the httpx transport that the caller gives."""
 
 from __future__ import annotations
 

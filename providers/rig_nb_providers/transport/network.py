@@ -34,7 +34,7 @@ def proxy_for(url: URL) -> URL | None:
         proxy = URL(named if "://" in named else f"http://{named}")
         if proxy.scheme in ("http", "https") and proxy.host:
             return proxy
-    raise _lasting(
+    raise _permanent(
         f"Set {url.scheme.upper()}_PROXY to a URL such as http://proxy:8080. SOCKS is not supported."
     )
 
@@ -59,7 +59,7 @@ def tls_context() -> ssl.SSLContext:
     try:
         return _context(bundle or None, folder or None, bundle and os.path.getmtime(bundle))
     except OSError:
-        raise _lasting(
+        raise _permanent(
             f"{variable} names {bundle}, which is not a readable file of PEM certificates."
         ) from None
 
@@ -81,12 +81,12 @@ def unreachable(error: BaseException, url: URL, proxy: URL | None = None) -> Pro
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, ssl.SSLCertVerificationError) and hasattr(cause, "verify_message"):
-            return _lasting(
+            return _permanent(
                 f"The certificate of {where} is not trusted ({cause.verify_message}).\n"
                 "If your organisation signs its own, set SSL_CERT_FILE to its bundle."
             )
         if getattr(cause, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return _lasting(f"{where} does not speak TLS. Should its URL begin with http://?")
+            return _permanent(f"{where} does not speak TLS. Should its URL begin with http://?")
         if isinstance(cause, socket.gaierror):
             return ProviderError("unavailable", f"Could not find {where}. Check the URL and your connection.")
     numbers = [cause.errno for cause in causes if isinstance(cause, OSError) and cause.errno]
@@ -114,5 +114,5 @@ def _causes(error: BaseException | None, depth: int = 8) -> Iterator[BaseExcepti
             yield from _causes(inner, depth - 1)
 
 
-def _lasting(message: str) -> ProviderError:
+def _permanent(message: str) -> ProviderError:
     return ProviderError("unavailable", message, retryable=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,12 +10,14 @@ from datetime import datetime
 from time import monotonic, thread_time, time
 from weakref import WeakKeyDictionary
 
+from ..types.durations import parse_duration
+
 FIRST_WINDOW = 16
 _SPARE_PLACES = 4
 _QUEUEING = 3  # answers this many times slower than at best mean that the server is queueing us
 _FLAT_OUT = 0.45  # of a round's span, which counts the last request's time over again
 _LONGEST_PAUSE = 60
-_ALLOWANCES = (
+_RATE_LIMIT_HEADERS = (
     ("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"),
     ("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"),
     ("x-ratelimit-remaining-tokens-minute", "x-ratelimit-reset-tokens-minute"),
@@ -24,8 +25,6 @@ _ALLOWANCES = (
     ("anthropic-ratelimit-input-tokens-remaining", "anthropic-ratelimit-input-tokens-reset"),
     ("anthropic-ratelimit-output-tokens-remaining", "anthropic-ratelimit-output-tokens-reset"),
 )
-_SPAN = re.compile(r"([\d.]+)(ms|s|m|h|$)")
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
 
 class Pacer:
@@ -119,9 +118,9 @@ class Pacer:
             self.window = max(self._before_push // 2, 1)
             self._pause(delay)
 
-    def read_allowance(self, headers: Mapping[str, str]) -> None:
-        """Wait for the reset when a rate-limit header says that an allowance is used up."""
-        for remaining, reset in _ALLOWANCES:
+    def read_rate_limits(self, headers: Mapping[str, str]) -> None:
+        """Wait for the reset when a rate-limit header says that a limit is used up."""
+        for remaining, reset in _RATE_LIMIT_HEADERS:
             if headers.get(remaining) == "0":
                 with suppress(ValueError):
                     self._pause(_seconds_until(headers.get(reset, "")))
@@ -149,7 +148,7 @@ def _seconds_until(reset: str) -> float:
     """OpenAI writes a span such as "6m0s", Cerebras bare seconds, and Anthropic a time in RFC 3339."""
     if "T" in reset:
         return datetime.fromisoformat(reset).timestamp() - time()
-    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(reset))
+    return parse_duration(reset) or float(reset)
 
 
 _pacers: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[object, Pacer]] = WeakKeyDictionary()

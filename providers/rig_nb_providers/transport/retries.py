@@ -1,8 +1,9 @@
-"""Attempts at one request: each takes its turn at the endpoint, and passing faults get another."""
+"""Attempts at one request: each takes its turn at the endpoint, and a transient failure gets another."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 import random
 from collections.abc import Awaitable, Callable
 from time import monotonic
@@ -15,9 +16,11 @@ from .pacing import Pacer
 
 T = TypeVar("T")
 
+log = logging.getLogger("rig_nb")
+
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 120  # a server that asks for more is not waited for
-THROTTLE_PATIENCE = 40  # seconds without any answer from the endpoint that a patient request puts up with
+THROTTLE_PATIENCE = 40  # seconds without any answer from the endpoint that a bulk request puts up with
 OUTAGE_PATIENCE = 20
 _DOWN = (None, 502, 503, 504, 529)
 
@@ -55,8 +58,9 @@ async def retry(
                 return result
         finally:
             pacer.leave(options.bulk)
+        log.info("Trying again in %.2f s after %s", delay, failures.last.category)
         if options.on_event:
-            options.on_event(Retrying(failures.last, delay))
+            options.on_event(Retrying(error=failures.last, delay=delay))
         await asyncio.sleep(delay)
 
 

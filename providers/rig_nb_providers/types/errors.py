@@ -7,7 +7,10 @@ RigError                  its message alone says what to do, so a magic shows it
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+from .base_errors import InputError as InputError
+from .base_errors import RigError as RigError
 
 if TYPE_CHECKING:
     from .response import CompletionResponse
@@ -28,21 +31,8 @@ Category = Literal[
     "bad_response",
 ]
 
-PASSING: frozenset[Category] = frozenset({"rate_limit", "unavailable", "timeout", "stream_cut"})
-
-
-class RigError(Exception):
-    """A failure whose message is written for the user. `run` is what an agent had done by then."""
-
-    run: Any = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Subclasses take keyword arguments, which the default pickling of exceptions cannot supply.
-        return type(self).__new__, (type(self), *self.args), self.__dict__
-
-
-class InputError(RigError, ValueError):
-    """Something that the caller gave cannot be used."""
+# The failures that another attempt may cure.
+TRANSIENT: frozenset[Category] = frozenset({"rate_limit", "unavailable", "timeout", "stream_cut"})
 
 
 class ProviderError(RigError):
@@ -65,5 +55,5 @@ class ProviderError(RigError):
         self.provider_message = provider_message
         self.retry_after = retry_after
         self.provider_request_id = provider_request_id
-        self.retryable = category in PASSING if retryable is None else retryable
+        self.retryable = category in TRANSIENT if retryable is None else retryable
         self.partial: CompletionResponse | None = None

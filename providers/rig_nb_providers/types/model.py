@@ -17,8 +17,8 @@ class CallOptions:
     """How one request is to be carried out.
 
     `on_event` hears of progress and retries and, when `streamed`, of the whole stream. `admit` is awaited
-    just before each attempt, and may delay or forbid it. A `bulk`
-    request outwaits throttling for as long as its endpoint answers others.
+    just before each attempt, and may delay or forbid it. A `bulk` request is one of a job's many: it queues
+    behind single requests, and outwaits throttling for as long as its endpoint answers others.
     """
 
     on_event: Listener | None = None
@@ -60,7 +60,7 @@ class Model(ABC):
 
     def stream(self, request: CompletionRequest) -> AsyncIterator[Event]:
         """The answer's events, ending with `Done`. Leaving early cancels the request."""
-        return relay(lambda tell: self.complete(request, CallOptions(tell, streamed=True)))
+        return relay(lambda tell: self.complete(request, CallOptions(on_event=tell, streamed=True)))
 
     def expect(self, concurrency: int) -> None:  # noqa: B027
         """Start at this many requests at once, without ramping up to it."""
