@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import ast
 import json
-import re
-import unicodedata
-from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
 
 from ..frames.columns import Columns
+from ..frames.parsing import CellParser
 from ..hints import clipped, listed
-from ..inputs.values import as_text, cell_text, instance_of
+from ..inputs.values import cell_text
 from ..schemas import Field, InvalidAnswer, Schema
 from ..schemas.fields import WHOLE
 from .quotes import Source
@@ -25,10 +23,9 @@ if TYPE_CHECKING:
 
     from .records import Records
 
-TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
-
 
 def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -> list[str]:
+    """The JSON answer for each row. With `many`, rows of equal text each get all of their records."""
     columns, fields = Columns(frame), records.schema.fields
     names = {field: _column_for(field, columns) for field in fields}
     if absent := [field.name for field, name in names.items() if name is None]:
@@ -42,13 +39,14 @@ def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -
 
     values = {field: cells(name) for field, name in names.items()}
     quotes = {field: cells(f"{names[field]}_evidence") for field in records.evidenced}
+    parsers = [CellParser(field) for field in fields]
     answers: list[Json | None] = []
     for row, (label, source, status) in enumerate(
         zip(frame.index, sources, cells("rig_status"), strict=True)
     ):
-        leaves = {field: _json_value(field, values[field][row]) for field in fields}
-        blank = all(leaf is None for leaf in leaves.values())
         try:
+            leaves = {parser.field: _leaf(parser, values[parser.field][row]) for parser in parsers}
+            blank = all(leaf is None for leaf in leaves.values())
             if blank and cell_text(status) in ("failed", "pending"):
                 raise InvalidAnswer(
                     f"its rig_status is {status} and it has no values. Fill it in or drop it."
@@ -119,52 +117,30 @@ def _nested(leaves: dict[Field, Any], null_if_blank: bool = True) -> Any:
     return node(list(leaves), 0)
 
 
-def _json_value(field: Field, cell: Any) -> Any:
-    """A cell as JSON of the field's kind. What cannot be converted is left for validation to report."""
-    text = unicodedata.normalize("NFC", cell_text(cell)).strip()
-    if not text:
-        return None
-    match field.kind:
-        case "int" | "float":
-            with suppress(ValueError):
-                return int(text)
-            with suppress(ValueError):
-                return json.loads(cell_text(float(text)))
-        case "bool":
-            return TRUTHS.get(text.lower(), text)
+def _leaf(parser: CellParser, cell: Any) -> Any:
+    try:
+        return _json_value(parser.field, parser.parse(cell), cell)
+    except ValueError as reason:
+        raise InvalidAnswer(f"{parser.field.name}: {clipped(cell_text(cell))!r} is {reason}.") from None
+
+
+def _json_value(field: Field, value: Any, cell: Any = None) -> Any:
+    """A parsed value as JSON. Its exact text is part of the key of every answer that follows the example."""
+    match None if value is None else field.kind:
+        case "float":
+            return int(value) if value == int(value) and abs(value) < 1e21 else float(value)
+        case "date":
+            return value.isoformat()
         case "datetime":
-            return text.replace(" ", "T", 1) if len(text) > len("YYYY-MM-DD") else f"{text}T00:00:00"
+            written = cell_text(cell).strip().replace(" ", "T", 1)
+            with suppress(ValueError):
+                if "T" in written and datetime.fromisoformat(written):
+                    return written
+            return value.isoformat()
+        case "list" if field.items[0].path:
+            return [
+                _nested({leaf: _json_value(leaf, item[leaf.name]) for leaf in field.items}) for item in value
+            ]
         case "list":
-            return [_element(field, item) for item in list_items(cell, text)]
-        case "json":
-            return literal(text)
-    return text
-
-
-def list_items(cell: Any, text: str) -> list[Any]:
-    if isinstance(cell, list | tuple) or instance_of(cell, "numpy", "ndarray"):
-        return list(cell)
-    items = literal(text)
-    return items if isinstance(items, list) else [item for item in text.split(",") if item.strip()]
-
-
-def _element(field: Field, item: Any) -> Any:
-    if not field.items[0].path:
-        return _json_value(field.items[0], item)
-    if not isinstance(item, Mapping):
-        item = literal(as_text(item))
-    flat = item if isinstance(item, Mapping) else {}
-    return _nested(
-        {leaf: _json_value(leaf, flat.get(leaf.name, leaf.values_in([item])[0])) for leaf in field.items}
-    )
-
-
-def literal(text: str) -> Any:
-    """JSON, or a Python literal as to_csv writes a list; otherwise the text."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    if text[0] in "[{":
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            # numpy prints no commas, and Python would read ['a' 'b'] as one string.
-            return json.loads(as_text(ast.literal_eval(re.sub(r"""(?<=[^,\[]['"])\s+(?=['"])""", ",", text))))
-    return text
+            return [_json_value(field.items[0], item) for item in value]
+    return value

@@ -12,7 +12,7 @@ from rig_nb_providers.types.errors import InputError
 
 from ..hints import clipped, did_you_mean
 
-_IPYTHONS = ("In", "Out", "exit", "get_ipython", "open", "quit")
+_IPYTHON_NAMES = ("In", "Out", "exit", "get_ipython", "open", "quit")
 _NAME = r"[^\s.\[\]]++"
 _STEP = re.compile(
     rf"""\.({_NAME})|\[\s*+(?:"([^"]*+)"|'([^']*+)'|[“‘]([^”’]*+)[”’]|(-?[0-9]{{1,18}}))\s*+\]"""
@@ -37,7 +37,7 @@ def look_up(reference: str, variables: Mapping[str, Any]) -> Any:
         raise InputError(f"{clipped(reference)} is not a variable. Compute it in a cell and give it a name.")
     root = root_of(reference)
     if root not in variables:
-        known = [name for name in variables if not name.startswith("_") and name not in _IPYTHONS]
+        known = [name for name in variables if not name.startswith("_") and name not in _IPYTHON_NAMES]
         raise InputError(
             f"{root} is not defined.{did_you_mean(root, known) or ' Run the cell that defines it.'}"
         )

@@ -18,8 +18,6 @@ from .attachments import attachment, is_picture
 from .references import is_reference, look_up, root_of
 from .values import as_text, instance_of, is_table
 
-__all__ = ["Filled", "Filler", "Placeholder", "as_text", "escape_advice", "fill", "split"]
-
 MAX_TABLE_TOKENS = 20_000
 HEAD_ROWS = 5
 _MAX_TABLE_CHARACTERS = 4 * MAX_TABLE_TOKENS

@@ -23,8 +23,8 @@ _CALENDAR: dict[str, tuple[type[date], str]] = {
 }
 
 
-class Mender:
-    """Mends answers to one part of a schema. Its children are made as answers reach them."""
+class Coercer:
+    """Coerces answers to one part of a schema. Its children are made as answers reach them."""
 
     def __init__(self, nodes: list[Any], root: Json) -> None:
         self._root = root
@@ -48,15 +48,15 @@ class Mender:
             for choice in (choice for option in options for choice in choices_of(option) or ()):
                 if choice is not None and choice not in self._choices.setdefault(_folded(choice), []):
                     self._choices[_folded(choice)].append(choice)
-        self._children: dict[str | int | None, Mender] = {}
+        self._children: dict[str | int | None, Coercer] = {}
 
-    def mend(self, value: Any, where: Location = ()) -> Any:
+    def coerce(self, value: Any, where: Location = ()) -> Any:
         if len(where) > MAX_ANSWER_DEPTH:
             raise InvalidAnswer("The JSON is nested too deeply.")
         if isinstance(value, dict):
             return self._object(value, where)
         if isinstance(value, list):
-            return [self._element(n).mend(item, (*where, n)) for n, item in enumerate(value)]
+            return [self._element(n).coerce(item, (*where, n)) for n, item in enumerate(value)]
         if value is None:
             return None
         if isinstance(value, str):
@@ -70,16 +70,16 @@ class Mender:
     def _object(self, value: Json, where: Location) -> Json:
         if value and self._closed and self._keys.keys().isdisjoint(value):
             raise InvalidAnswer.at([(where, f"Use the keys {listed(list(self._keys))}")])
-        mended = {}
+        coerced = {}
         for key, item in value.items():
             child = self._property(key)
             needed = all(key in option.get("required", ()) for option in self._objects)
             # Providers that enforce a schema send every key, with null for those they would leave out.
             if item is not None or child._nullable:
-                mended[well_formed(key)] = child.mend(item, (*where, well_formed(key)))
+                coerced[well_formed(key)] = child.coerce(item, (*where, well_formed(key)))
             elif needed:
-                mended[key] = copy.deepcopy(child._default)
-        return mended
+                coerced[key] = copy.deepcopy(child._default)
+        return coerced
 
     def _choice(self, value: Any) -> Any:
         near = self._choices.get(_folded(value), [])
@@ -100,17 +100,17 @@ class Mender:
             raise ValueError("a finite number")
         return value
 
-    def _property(self, key: str) -> Mender:
+    def _property(self, key: str) -> Coercer:
         name = key if key in self._keys else None
         if name not in self._children:
             nodes = [
                 option["properties"][key] for option in self._objects if key in option.get("properties", ())
             ]
             others = [option.get("additionalProperties") for option in self._objects]
-            self._children[name] = Mender(nodes or others, self._root)
+            self._children[name] = Coercer(nodes or others, self._root)
         return self._children[name]
 
-    def _element(self, position: int) -> Mender:
+    def _element(self, position: int) -> Coercer:
         position = min(
             position, max((len(option.get("prefixItems", ())) for option in self._arrays), default=0)
         )
@@ -118,7 +118,7 @@ class Mender:
             nodes = [
                 [*option.get("prefixItems", ())[position:], option.get("items")][0] for option in self._arrays
             ]
-            self._children[position] = Mender(nodes, self._root)
+            self._children[position] = Coercer(nodes, self._root)
         return self._children[position]
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from rig_nb_providers.types.errors import InputError
 
 from ..hints import clipped, did_you_mean
-from .shapes import NAMED_TYPES, Entry, choice_of, list_of, record_of
+from .shapes import NAMED_TYPES, FieldSpec, choice_of, list_of, record_of
 
 Resolve: TypeAlias = Callable[[str, str], Any]
 """Gives the annotation for the `{variable}` of a field, from the field's name and the variable's."""
@@ -27,7 +27,7 @@ _TYPES = "The types are str, int, float, bool, date, datetime, quote, list[...] 
 
 def read_compact(text: str, resolve: Resolve) -> Any:
     lines = [line for line in text.splitlines() if line.strip()]
-    entries: list[Entry] = []
+    entries: list[FieldSpec] = []
     for line in lines:
         pieces = [piece for piece in _split(line, ",") if piece.strip()]
         hinted = False
@@ -75,7 +75,7 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if re.fullmatch(_QUOTED, text) else text
 
 
-def _entry(text: str, resolve: Resolve) -> Entry:
+def _entry(text: str, resolve: Resolve) -> FieldSpec:
     head, *rest = _split(text, ":")
     match = _NAME.fullmatch(head.strip())
     if not match or not _is_name(match[1]):
@@ -84,7 +84,7 @@ def _entry(text: str, resolve: Resolve) -> Entry:
     if not kind and rest and looks_like_type(rest[0].strip().removesuffix("!").strip()):
         kind = rest.pop(0).strip()  # `stars: int`, as in Python
     annotation = read_type(name, kind.removesuffix("!").strip() or "str", resolve)
-    return Entry(name, annotation, bool(match[2]) or kind.endswith("!"), _unquoted(":".join(rest)))
+    return FieldSpec(name, annotation, bool(match[2]) or kind.endswith("!"), _unquoted(":".join(rest)))
 
 
 def _is_name(text: str) -> bool:

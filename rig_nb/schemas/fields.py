@@ -69,7 +69,7 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
 
     def leaves(
         node: Any,
-        duplicate: Any,
+        unaliased_node: Any,
         path: tuple[str, ...],
         keys: tuple[str, ...],
         required: bool,
@@ -90,7 +90,7 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
         if inside and id(inside) in above:
             yield Field(name, "json", (), required, path, keys)
         elif only.get("properties"):
-            attributes = _not_null(branches(duplicate, unaliased))[0]["properties"]
+            attributes = _not_null(branches(unaliased_node, unaliased))[0]["properties"]
             for (key, child), attribute in zip(only["properties"].items(), attributes, strict=True):
                 needed = required and key in only.get("required", ())
                 within = [*above, id(inside)]
@@ -98,7 +98,7 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
                     child, attributes[attribute], (*path, attribute), (*keys, key), needed, within
                 )
         elif only.get("type") == "array":
-            element = _not_null(branches(duplicate, unaliased))[0].get("items") if inside else None
+            element = _not_null(branches(unaliased_node, unaliased))[0].get("items") if inside else None
             items = tuple(leaves(inside, element, (), (), True, [*above, id(inside)]))
             yield Field(name, "list", (), required, path, keys, items)
         else:

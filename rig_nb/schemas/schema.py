@@ -8,7 +8,7 @@ from typing import Any
 
 from rig_nb_providers.types.messages import Json
 
-from .coercion import Mender
+from .coercion import Coercer
 from .fields import QUOTE_MARK, WHOLE, flatten
 from .invalid import InvalidAnswer, Location
 from .nodes import object_of, split_definitions, target, walk
@@ -25,7 +25,7 @@ class Schema(ABC):
     def __init__(self, name: str, described: Json, unaliased: Json) -> None:
         self.name = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:64] or "answer"
         self.fields = flatten(described, unaliased)
-        self._mender = Mender([described], described)
+        self._coercer = Coercer([described], described)
         for node in walk(described):
             node.pop(QUOTE_MARK, None)
         body, definitions = split_definitions(described)
@@ -46,15 +46,15 @@ class Schema(ABC):
         """The value in decoded JSON. `where` is its place in a larger answer, for the error."""
         if not self.wrapped and not isinstance(data, dict):
             raise InvalidAnswer.at([(where, "Expected one JSON object")])
-        return self._checked(self._mender.mend(self.unwrapped(data), where), where)
+        return self._checked(self._coercer.coerce(self.unwrapped(data), where), where)
 
     def unwrapped(self, data: Any) -> Any:
         return data[WHOLE] if self.wrapped and isinstance(data, dict) and WHOLE in data else data
 
     def as_answer(self, data: Any) -> Json:
         """What a model should send for these JSON values. Raises InvalidAnswer if they do not fit."""
-        mended = self._mender.mend(data)
-        answer: Json = {WHOLE: mended} if self.wrapped else mended
+        coerced = self._coercer.coerce(data)
+        answer: Json = {WHOLE: coerced} if self.wrapped else coerced
         self.validate(answer)
         return answer
 

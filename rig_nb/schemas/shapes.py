@@ -104,7 +104,9 @@ def _label(name: str, label: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Entry:
+class FieldSpec:
+    """A field as the user declared it."""
+
     name: str
     annotation: Any
     required: bool = False
@@ -113,7 +115,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class _Record:
-    entries: tuple[Entry, ...]
+    entries: tuple[FieldSpec, ...]
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
@@ -138,7 +140,7 @@ class _Record:
         return object_of(properties)
 
 
-def record_of(entries: list[Entry]) -> Any:
+def record_of(entries: list[FieldSpec]) -> Any:
     """A dict with these entries, in which one that is not required may be None."""
     if not 0 < len(entries) <= MAX_FIELDS:
         raise InputError(f'A schema needs 1 to {MAX_FIELDS:,} fields, such as "product, stars int".')

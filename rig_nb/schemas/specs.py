@@ -17,7 +17,7 @@ from ..inputs.values import instance_of, is_missing
 from .compact import looks_like_type, read_compact, read_type
 from .nodes import MAX_DEPTH
 from .schema import Schema
-from .shapes import NAMED_TYPES, Entry, choice_of, is_annotation, list_of, record_of
+from .shapes import NAMED_TYPES, FieldSpec, choice_of, is_annotation, list_of, record_of
 
 MAX_CHARACTERS = 1_000_000
 
@@ -129,7 +129,7 @@ def _record(spec: Mapping[Any, Any], depth: int) -> Any:
             annotation = read_type(name, kind.removesuffix("!") or "str", partial(_variable_type, None))
         else:
             annotation = _annotation(name, value, depth)
-        entries.append(Entry(name, annotation, required, hint))
+        entries.append(FieldSpec(name, annotation, required, hint))
     return record_of(entries)
 
 
@@ -210,8 +210,8 @@ def _typed(annotation: Any) -> Schema:
 
 
 @lru_cache(maxsize=128)
-def _built(annotation: Any, spelling: str) -> Schema:
-    """`spelling` keeps apart the annotations that compare equal in any order, such as Literals."""
+def _built(annotation: Any, written: str) -> Schema:
+    """`written` keeps apart the annotations that compare equal in any order, such as Literals."""
     from .typed import TypedSchema
 
     return TypedSchema(annotation)

@@ -45,8 +45,8 @@ class TypedSchema(Schema):
         super().__init__(name, described, unaliased)
         self._validate_json = adapter.validator.validate_json
         nodes = list(walk(described))
-        doubts = "|".join(sorted({doubt for node in nodes for doubt in _doubts(node)}))
-        self._doubtful = re.compile(doubts).search if doubts else None
+        loopholes = "|".join(sorted({pattern for node in nodes for pattern in _loopholes(node)}))
+        self._loophole = re.compile(loopholes).search if loopholes else None
         keeps_extras = any("properties" in node and node.get("additionalProperties") for node in nodes)
         self._quick = not (self.wrapped or keeps_extras)
 
@@ -55,7 +55,7 @@ class TypedSchema(Schema):
 
     def parse(self, text: str) -> Any:
         # Nearly every answer is flawless, and pydantic reads those in one step.
-        if self._quick and not (self._doubtful and self._doubtful(text)):
+        if self._quick and not (self._loophole and self._loophole(text)):
             try:
                 return self._validate_json(text, strict=True, extra="forbid")
             except Exception:
@@ -73,7 +73,7 @@ class TypedSchema(Schema):
             raise InvalidAnswer.at([(where, f"Validation raised {type(error).__name__}: {error}")]) from error
 
 
-def _doubts(node: Json) -> list[str]:
+def _loopholes(node: Json) -> list[str]:
     """Patterns for the text that could slip past strict validation at this node."""
     kind = node.get("type")
     untyped = not node.keys() & {"type", "anyOf", "oneOf", "$ref"}
@@ -84,7 +84,7 @@ def _doubts(node: Json) -> list[str]:
         _BOOLEAN: 0 in choices or 1 in choices,
         _TIMESTAMP: node.get("format") in ("date", "date-time"),
     }
-    return [pattern for pattern, doubtful in applies.items() if doubtful]
+    return [pattern for pattern, possible in applies.items() if possible]
 
 
 class _Generator(GenerateJsonSchema):

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from rig_nb.inputs.templates import as_text, fill
+from rig_nb.inputs.templates import fill
+from rig_nb.inputs.values import as_text
 from rig_nb_providers.types.errors import InputError
 
 quick = settings(derandomize=True, deadline=None, database=None)
