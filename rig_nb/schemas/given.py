@@ -15,10 +15,11 @@ from referencing.exceptions import Unresolvable
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json, well_formed
+from rig_nb_providers.types.references import DEFINITIONS, resolve, walk
 
 from ..hints import clipped
 from .invalid import InvalidAnswer, Location
-from .nodes import DEFINITIONS, branches, split_definitions, target, walk
+from .nodes import branches, split_definitions
 from .schema import Schema
 
 
@@ -60,7 +61,7 @@ def _movable(schema: Json) -> Json:
     referring = [node for node in walk(schema) if isinstance(node.get("$ref"), str)]
     for node in referring:
         node["$ref"] = node["$ref"].removeprefix(schema.get("$id", "").rstrip("#")) or "#"
-        target(node["$ref"], schema)
+        resolve(node["$ref"], schema)
     for node in referring:
         branches(node, schema)  # Refuses a reference that leads only to itself.
     for key in ("$schema", "$id"):

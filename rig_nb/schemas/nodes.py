@@ -5,51 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
-from urllib.parse import unquote
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
-
-from ..hints import clipped
+from rig_nb_providers.types.references import DEFINITIONS, resolve
 
 MAX_DEPTH = 32
 MAX_BRANCHES = 1_000
-DEFINITIONS = ("$defs", "definitions")
-
-_NAMED_CHILDREN = frozenset({"properties", "patternProperties", "dependentSchemas", *DEFINITIONS})
-_DATA = frozenset({"const", "default", "enum", "examples"})
-
-
-def walk(node: Any) -> Iterator[Json]:
-    """Every schema within a schema, itself included."""
-    if isinstance(node, list):
-        for child in node:
-            yield from walk(child)
-    elif isinstance(node, dict):
-        yield node
-        for key, child in node.items():
-            if key in _NAMED_CHILDREN and isinstance(child, dict):
-                yield from walk(list(child.values()))
-            elif key not in _DATA:
-                yield from walk(child)
-
-
-def target(ref: str, root: Json) -> Any:
-    """The node that a `$ref` points to."""
-    if ref != "#" and not ref.startswith("#/"):
-        raise InputError(
-            f"The schema refers to {clipped(ref)!r}, and nothing is fetched. "
-            "Put that part under $defs and refer to it as #/$defs/Name."
-        )
-    node: Any = root
-    try:
-        for step in unquote(ref).split("/")[1:]:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        node = None
-    if not isinstance(node, dict | bool):
-        raise InputError(f"The schema refers to {clipped(ref)!r}, which it does not define.")
-    return node
 
 
 def branches(node: Any, root: Json) -> list[Json]:
@@ -70,7 +32,7 @@ def _branches(node: Any, root: Json, depth: int, visits: Iterator[int]) -> list[
     demands = [[part] for part in node.get("allOf", ())]
     demands += [node[key] for key in ("anyOf", "oneOf") if key in node]
     if "$ref" in node:
-        demands.append([target(node["$ref"], root)])
+        demands.append([resolve(node["$ref"], root)])
     for options in demands:
         others = [branch for option in options for branch in _branches(option, root, depth + 1, visits)]
         if len(found) * len(others) > MAX_BRANCHES:

@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from rig_nb_providers.types.messages import Json
+from rig_nb_providers.types.references import follow, walk
 
 from .coercion import Coercer
 from .fields import QUOTE_MARK, WHOLE, flatten
 from .invalid import InvalidAnswer, Location
-from .nodes import object_of, split_definitions, target, walk
+from .nodes import object_of, split_definitions
 from .reading import find_json
 
 
@@ -29,9 +30,7 @@ class Schema(ABC):
         for node in walk(described):
             node.pop(QUOTE_MARK, None)
         body, definitions = split_definitions(described)
-        if "$ref" in body and isinstance(referred := target(body["$ref"], described), dict):
-            del body["$ref"]
-            body = {**referred, **body}
+        body = follow(body, described)
         self.wrapped = body.get("type") != "object"
         self.json_schema: Json = {**(object_of({WHOLE: body}) if self.wrapped else body), **definitions}
 

@@ -16,10 +16,10 @@ from pydantic_core import SchemaError, core_schema
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
+from rig_nb_providers.types.references import walk
 
 from ..hints import clipped
 from .invalid import InvalidAnswer, Location
-from .nodes import walk
 from .schema import Schema
 
 # What pydantic takes even when strict: numbers that are not finite, true for the choice 1, digits for a date.

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rig_nb.extraction.examples import example_answers
 from rig_nb.extraction.quotes import Source
 from rig_nb.extraction.records import Records
 from rig_nb.schemas import InvalidAnswer, as_schema
@@ -114,7 +115,7 @@ def test_references_survive_nesting():
 
 
 def answers(reader, frame, sources=None):
-    texts = reader.examples(frame, sources or [TEXT] * len(frame))
+    texts = example_answers(reader, frame, sources or [TEXT] * len(frame))
     return [json.loads(text) for text in texts]
 
 
@@ -124,7 +125,7 @@ def test_examples_as_people_hold_them():
     )
     saved += "x,7.5,4,0,2024-05-02,['c' 'd'],cold\n"
     reader = records("time, n int, ok bool, day date, tags list[str], tone warm|cold")
-    texts = reader.examples(pd.read_csv(io.StringIO(saved), parse_dates=["day"]), [""] * 3)
+    texts = example_answers(reader, pd.read_csv(io.StringIO(saved), parse_dates=["day"]), [""] * 3)
     assert texts == [
         '{"time": "13", "n": 3, "ok": true, "day": "2024-05-01", "tags": ["a", "b"], "tone": "warm"}',
         '{"time": null, "n": null, "ok": null, "day": null, "tags": null, "tone": null}',
