@@ -1,29 +1,59 @@
 """Language models for people who work in Jupyter.
 
-The public names are listed in `__init__.pyi`, where editors and type checkers see them. Each is imported
-when it is first used, so that importing the package, or `%load_ext rig_nb`, is quick.
+Each public name is imported when it is first used, so that importing the package, or `%load_ext rig_nb`, is
+quick. Editors and type checkers see the same names in `__init__.pyi`.
 """
 
-from __future__ import annotations
-
-import re
 from importlib import import_module
-from pathlib import Path
 
-_STUB = Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
-_HOMES = {name: module for module, name in re.findall(r"^from (\S+) import (\w+) as", _STUB, re.MULTILINE)}
+__version__ = "0.1.0"
 
-__all__ = sorted(_HOMES)
+_NAMES = {
+    "rig_nb_providers.fake": "FakeModel Refusal",
+    "rig_nb_providers.registry": "add_provider login logout model provider providers",
+    "rig_nb_providers.types.errors": "InputError ProviderError RigError",
+    "rig_nb_providers.types.events": "Done Progress ReasoningDelta Retrying Start TextDelta ToolCallDelta",
+    "rig_nb_providers.types.info": "ModelInfo Prices",
+    "rig_nb_providers.types.messages": "Audio Document Image Message Reasoning Text ToolCall ToolResult Video",
+    "rig_nb_providers.types.model": "Model",
+    "rig_nb_providers.types.request": "CompletionRequest ToolDefinition",
+    "rig_nb_providers.types.response": "CompletionResponse Usage",
+    ".agents.agent": "Agent Finished",
+    ".agents.hooks": "Hook Skip Stop",
+    ".agents.memory": "Fact InMemoryStorage MemoryStorage SQLiteStorage forget memories",
+    ".agents.tools": "Tool",
+    ".api.compare": "Comparison acompare compare",
+    ".api.embed": "aembed embed",
+    ".api.evaluate": "aevaluate evaluate",
+    ".api.extract": "aextract extract",
+    ".api.prompt": "aprompt prompt",
+    ".api.runs": "cost runs",
+    ".errors": "BudgetExceeded ExtractionStopped InvalidOutput NotStored StoreError TurnLimitExceeded",
+    ".evaluation.result": "Evaluation",
+    ".jobs.background": "Background",
+    ".limits.estimates": "DryRun",
+    ".magics": "load_ipython_extension",
+    ".panels.chat": "chat_panel",
+    ".panels.compare": "compare_panel",
+    ".panels.review": "review",
+    ".panels.runs": "runs_panel",
+    ".results.run": "Run ToolUse Turn",
+    ".runtime.conversations": "conversation",
+    ".runtime.settings": "configure",
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = sorted([*_MODULE_OF, "cache"])
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name == "cache":
+        return import_module(".api.cache", __name__)
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'rig_nb' has no attribute {name!r}")
-    if _HOMES[name] == ".api":
-        return import_module(f".api.{name}", __name__)
-    value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+    value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
     return value
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -1,4 +1,4 @@
-"""The public names. `__init__.py` reads this file, and imports each name when it is first used."""
+"""The public names. `__init__.py` has the same ones, and imports each when it is first used."""
 
 from rig_nb_providers.fake import FakeModel as FakeModel
 from rig_nb_providers.fake import Refusal as Refusal
@@ -80,3 +80,5 @@ from .results.run import ToolUse as ToolUse
 from .results.run import Turn as Turn
 from .runtime.conversations import conversation as conversation
 from .runtime.settings import configure as configure
+
+__version__: str

@@ -5,6 +5,7 @@ Loading the extension imports only this file and the few that it names. The rest
 
 from __future__ import annotations
 
+import inspect
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from IPython.core.magic import (
 
 from rig_nb_providers.types.errors import RigError
 
+from ..flags.table import flags_of
 from ..runtime import cell
 from .completion import complete
 from .transform import protect_magics
@@ -35,6 +37,13 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         shell.input_transformers_cleanup.insert(0, protect_magics)
         shell.Completer.custom_matchers.append(complete)
     cell.current()
+
+
+def _with_flags(magic: Any) -> Any:
+    """End the magic's docstring, which `?` shows, with its flags."""
+    flags = [f"{flag.usage}\n    {flag.help}" for flag in flags_of(magic.__name__)]
+    magic.__doc__ = "\n".join([f"{inspect.getdoc(magic)}\n\nFlags\n-----", *flags])
+    return magic
 
 
 @magics_class
@@ -54,20 +63,34 @@ class RigNb(Magics):
             raise traitlets.TraitError(str(error)) from None
         return proposal["value"]
 
+    @_with_flags
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
     def prompt(self, line: str, cell: str | None = None, local_ns: Any = None) -> Any:
-        """Ask a model: `%%prompt --model gpt-4o`, then the prompt. `%rig help` lists the flags."""
+        """Ask a model, and stream its answer into the cell.
+
+            %%prompt --model gpt-4o --into reply
+            What stands out in this table? {sales}
+
+        `{name}` fills in a variable. `%prompt` is the one-line form, with the flags before the text.
+        """
         with self._briefly() as shell:
             from .prompt import run_prompt
 
             return run_prompt(shell, line, cell, ChainMap(local_ns or {}, shell.user_ns))
 
+    @_with_flags
     @no_var_expand
     @cell_magic
     def extract(self, line: str, cell: str) -> Any:
-        """Turn text into typed columns: `%%extract FRAME --schema "a, b int"`, then a row's template."""
+        """Turn each row's text into typed columns.
+
+            %%extract reviews --schema "product, stars int" --into tagged
+            Review: {text}
+
+        The first word names the frame, and the body is one row's template, in which `{name}` is a column.
+        """
         with self._briefly() as shell:
             from .extract import run_extract
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-import rig_nb as rig
+from rig_nb_providers import registry
 from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.frame import frame_view
 from rig_nb_widgets.live import show
 from rig_nb_widgets.state import Notice
 from rig_nb_widgets.wording import count, dollars
 
+from ..flags.parser import parse_command
 from ..hints import did_you_mean
 from ..runtime import bridge
 from .help import help_page
-from .lexer import Line
 from .results import shown_already
 
 if TYPE_CHECKING:
@@ -38,27 +38,6 @@ def run_command(shell: InteractiveShell, line: str) -> Any:
     return COMMANDS[name](shell, rest)
 
 
-def read_arguments(line: str, usage: str, most_words: int = 0) -> tuple[list[str], dict[str, Any]]:
-    """The words and flags of a line. `usage` names the flags, and a capital word after one is its value."""
-    reader, words = Line(line), []
-    flags: dict[str, Any] = {}
-    tokens = usage.replace("[", " ").replace("]", " ] ").split()
-    while not reader.at_end():
-        if (flag := reader.flag()) is None:
-            words.append(reader.word().text)
-        elif f"--{flag}" not in tokens:
-            raise InputError(f"There is no flag --{flag} here. Usage: %rig {usage}")
-        elif not tokens[tokens.index(f"--{flag}") + 1].isupper():
-            flags[flag.replace("-", "_")] = True
-        elif reader.skip("=") or not reader.at_end():
-            flags[flag.replace("-", "_")] = reader.word().text
-        else:
-            raise InputError(f"--{flag} needs a value. Usage: %rig {usage}")
-    if len(words) > most_words:
-        raise InputError(f"Usage: %rig {usage}")
-    return words, flags
-
-
 def _table(shell: InteractiveShell, frame: pd.DataFrame, if_empty: str = "") -> Any:
     show(
         Notice(if_empty)
@@ -75,9 +54,10 @@ def _help(shell: InteractiveShell, line: str) -> None:
 def _providers(shell: InteractiveShell, line: str) -> Any:
     import pandas as pd
 
-    read_arguments(line, "providers")
+    parse_command(line, "providers")
     rows = [
-        (p.name, p.is_authenticated, ", ".join(p.key_env) or None, p.default_model) for p in rig.providers()
+        (p.name, p.is_authenticated, ", ".join(p.key_env) or None, p.default_model)
+        for p in registry.providers()
     ]
     frame = pd.DataFrame(rows, columns=["provider", "ready", "key variable", "default model"])
     return _table(shell, frame.sort_values(["ready", "provider"], ascending=[False, True], ignore_index=True))
@@ -87,18 +67,17 @@ def _models(shell: InteractiveShell, line: str) -> Any:
     import pandas as pd
 
     from rig_nb_providers.local.weights import BUILT_IN
-    from rig_nb_providers.registry import default_model
 
-    words, _ = read_arguments(line, "models [PROVIDER] [TEXT]", 2)
-    provider = words[0] if words else rig.model(default_model()).provider
+    words, _ = parse_command(line, "models [PROVIDER] [TEXT]", 2)
+    provider = words[0] if words else registry.model(registry.default_model()).provider
     names = (
         list(BUILT_IN)
         if provider == "local"
-        else bridge.wait(bridge.Work(rig.provider(provider).list_models))
+        else bridge.wait(bridge.Work(registry.provider(provider).list_models))
     )
     rows = []
     for name in filter(lambda name: len(words) < 2 or words[1].lower() in name.lower(), names):
-        info = (model := rig.model(f"{provider}/{name}")).info
+        info = (model := registry.model(f"{provider}/{name}")).info
         prices = (info.prices.input, info.prices.output) if info.prices else (None, None)
         rows.append((model.id, info.context_tokens, *prices))
     frame = pd.DataFrame(rows, columns=["model", "context", "$ per M in", "$ per M out"])
@@ -111,9 +90,9 @@ def _login(shell: InteractiveShell, line: str) -> None:
             "Usage: %rig login PROVIDER. It then asks for the key. "
             "If you typed a key into this cell, delete it: the notebook would save it."
         )
-    provider = rig.provider(line.strip())
+    provider = registry.provider(line.strip())
     try:
-        rig.login(provider.name, getpass(f"Key for {provider.name}: "))
+        registry.login(provider.name, getpass(f"Key for {provider.name}: "))
     except (EOFError, NotImplementedError):
         raise InputError(
             f"There is no one to ask for a key. Set {' or '.join(provider.key_env)} instead."
@@ -122,8 +101,10 @@ def _login(shell: InteractiveShell, line: str) -> None:
 
 
 def _cost(shell: InteractiveShell, line: str) -> Any:
-    since = read_arguments(line, "cost [--since WHEN]")[1].get("since", "30d")
-    spend = rig.cost(since=since)
+    from ..api.runs import cost
+
+    since = parse_command(line, "cost [--since WHEN]")[1].get("since", "30d")
+    spend = cost(since=since)
     costs = [
         f"{dollars(known)} + unknown"
         if isnan(whole) and known
@@ -143,10 +124,12 @@ def _cost(shell: InteractiveShell, line: str) -> Any:
 
 
 def _cache(shell: InteractiveShell, line: str) -> None:
+    from ..api import cache
+
     usage = "cache [clear [--older-than WHEN] [--model NAME] [--log] [--all] | export FILE | import FILE]"
-    match read_arguments(line, usage, 2):
+    match parse_command(line, usage, 2):
         case [[], flags] if not flags:
-            info = rig.cache.info()
+            info = cache.info()
             where = f"in {info.path} ({info.size_bytes / 1e6:,.1f} MB)" if info.path else "in memory only"
             models = [f"{model}: {answers:,}" for model, answers in info.by_model.items()]
             text = "\n".join([f"{count(info.answers, 'answer')} {where}", *models])
@@ -154,25 +137,27 @@ def _cache(shell: InteractiveShell, line: str) -> None:
             # These answers were paid for, in every notebook, so a bare `clear` is not taken to mean them all.
             if not flags.pop("all", False) and not flags.keys() & {"older_than", "model"}:
                 raise InputError("Say which answers to clear: --older-than 30d, --model NAME or --all.")
-            text = f"Removed {count(rig.cache.clear(**flags), 'answer')}."
+            text = f"Removed {count(cache.clear(**flags), 'answer')}."
         case [["export", path], flags] if not flags:
-            text = f"Exported {count(rig.cache.export(path), 'answer')} to {path}."
+            text = f"Exported {count(cache.export(path), 'answer')} to {path}."
         case [["import", path], flags] if not flags:
-            text = f"Imported {count(rig.cache.load(path), 'answer')} from {path}."
+            text = f"Imported {count(cache.load(path), 'answer')} from {path}."
         case _:
             raise InputError(f"Usage: %rig {usage}")
     show(Notice(text))
 
 
 def _memory(shell: InteractiveShell, line: str) -> Any:
+    from ..agents.memory import forget, memories
+
     usage = "memory [forget HANDLE... | forget --all] [--user NAME]"
-    words, flags = read_arguments(line, usage, 1000)
+    words, flags = parse_command(line, usage, 1000)
     everything = flags.pop("all", False)
     if not words and not everything:
-        return _table(shell, rig.memories(**flags), "Nothing is remembered.")
+        return _table(shell, memories(**flags), "Nothing is remembered.")
     if words[:1] != ["forget"] or everything == (len(words) > 1):
         raise InputError(f"Usage: %rig {usage}")
-    show(Notice(f"Forgot {count(rig.forget(*words[1:], everything=everything, **flags), 'fact')}."))
+    show(Notice(f"Forgot {count(forget(*words[1:], everything=everything, **flags), 'fact')}."))
     return None
 
 

@@ -10,7 +10,7 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMa
 from IPython.core.getipython import get_ipython
 
 if TYPE_CHECKING:
-    from .flags import Flag, Magic
+    from ..flags.table import Flag, Magic
 
 _CELL_HEAD = re.compile(
     r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(prompt|extract)[ \t](.*)|\s*%%(prompt|extract)()$", re.MULTILINE
@@ -60,7 +60,7 @@ def _choices(source: str, line_number: int, typed: str) -> tuple[str, Iterable[s
 def _on_line(
     magic: Magic, previous: str, word: str, columns: list[str], variables: Mapping[str, Any]
 ) -> tuple[str, Iterable[str]]:
-    from .flags import flags_of
+    from ..flags.table import flags_of
 
     flags = {name: flag for flag in flags_of(magic) for name in flag.names}
     if word.startswith("-"):

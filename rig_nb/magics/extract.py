@@ -9,12 +9,12 @@ from IPython.core.interactiveshell import InteractiveShell
 from rig_nb_providers.types.errors import InputError
 
 from ..api.extract import extract
+from ..flags.parser import parse_cell
 from ..inputs.question import Question
 from ..inputs.references import is_reference, look_up, root_of
 from ..inputs.values import is_table
 from ..jobs.background import Background
 from ..schemas import as_schema
-from .arguments import parse_cell
 from .results import deliver
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rig_nb_widgets.state import Help, HelpSection
 
-from .flags import FLAGS, Magic
+from ..flags.table import FLAGS, Magic
 
 _COMMANDS = [
     ("%rig providers", "Which providers there are, and which have a key"),
@@ -55,6 +55,4 @@ def help_page() -> Help:
 
 
 def _flags(magic: Magic | None) -> list[tuple[str, str]]:
-    return [
-        (f"{', '.join(flag.names)} {flag.value}".strip(), flag.help) for flag in FLAGS if flag.magic == magic
-    ]
+    return [(flag.usage, flag.help) for flag in FLAGS if flag.magic == magic]

@@ -7,29 +7,30 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-import rig_nb as rig
 from rig_nb_providers.types.errors import InputError
 
+from ..flags.parser import parse, parse_command
+from ..flags.table import flags_of
+from ..panels.chat import chat_panel
+from ..panels.compare import compare_panel
+from ..panels.runs import runs_panel
 from ..schemas import as_schema
-from .arguments import parse
-from .commands import read_arguments
-from .flags import flags_of
 from .results import shown_already
 
 _ONLY_IN_CELLS = ("dry_run", "continue_", "chat", "error", "code")
 
 
 def chat(shell: InteractiveShell, line: str) -> Any:
-    return _show(shell, rig.chat_panel(**_options(shell, line, "chat", "repeat")))
+    return _show(shell, chat_panel(**_options(shell, line, "chat", "repeat")))
 
 
 def compare(shell: InteractiveShell, line: str) -> Any:
     options = _options(shell, line, "compare", "approve")
-    return _show(shell, rig.compare_panel(models=options.pop("model", None), **options))
+    return _show(shell, compare_panel(models=options.pop("model", None), **options))
 
 
 def runs(shell: InteractiveShell, line: str) -> Any:
-    return _show(shell, rig.runs_panel(**read_arguments(line, "runs [--since WHEN]")[1]))
+    return _show(shell, runs_panel(**parse_command(line, "runs [--since WHEN]")[1]))
 
 
 def _options(shell: InteractiveShell, line: str, command: str, unfit: str) -> dict[str, Any]:

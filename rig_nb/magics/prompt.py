@@ -12,9 +12,9 @@ from rig_nb_providers.types.errors import InputError, RigError
 from ..api.compare import Comparison, compare
 from ..api.prompt import prompt
 from ..display.notice import show_notice
+from ..flags.parser import parse_cell, parse_line_prompt
 from ..results.run import Run
 from ..schemas import as_schema
-from .arguments import parse_cell, parse_line_prompt
 from .results import deliver
 
 

@@ -12,9 +12,9 @@ from rig_nb_providers import registry
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 
-from ..magics.arguments import parse
-from ..magics.flags import Flag, flags_of
-from ..magics.lexer import Line
+from ..flags.lexer import Line
+from ..flags.parser import parse
+from ..flags.table import Flag, flags_of
 from .notebook import free_name
 
 _FLAGS = {flag.keyword: flag for flag in flags_of("prompt")}

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rig_nb.magics.arguments import parse, parse_line_prompt
-from rig_nb.magics.flags import FLAGS
+from rig_nb.flags.parser import parse, parse_line_prompt
+from rig_nb.flags.table import FLAGS
 from rig_nb_providers.types.errors import InputError
 
 quick = settings(derandomize=True, deadline=None, database=None)

@@ -1,0 +1,1 @@
+"""The language of a magic's line: which flags there are, and how typed text becomes Python keywords."""

@@ -1,0 +1,91 @@
+"""The flags of %%prompt and %%extract."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+Magic: TypeAlias = Literal["prompt", "extract"]
+Kind: TypeAlias = Literal[
+    "switch", "text", "count", "number", "choice", "schema", "file", "variable", "param", "pair"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """`names` ends with the long one. `magic` is None for a flag of both. A switch sets `sets`."""
+
+    names: tuple[str, ...]
+    keyword: str
+    kind: Kind
+    value: str
+    help: str
+    magic: Magic | None = None
+    repeatable: bool = False
+    choices: tuple[str, ...] = ()
+    sets: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.names[-1]
+
+    @property
+    def usage(self) -> str:
+        return f"{', '.join(self.names)} {self.value}".strip()
+
+
+def _flag(
+    usage: str, kind: Kind, help: str, magic: Magic | None = None, keyword: str = "", **more: Any
+) -> Flag:
+    """A flag from its usage, such as "-m/--model NAME..."; the dots mean that it can be repeated."""
+    spellings, _, value = usage.removesuffix("...").partition(" ")
+    names = tuple(spellings.split("/"))
+    keyword = keyword or names[-1][2:].replace("-", "_")
+    choices = tuple(value.split("|")) if kind == "choice" else ()
+    return Flag(names, keyword, kind, value, help, magic, usage.endswith("..."), choices, **more)
+
+
+FLAGS = (
+    _flag("-m/--model NAME...", "text", "The model; repeat it to compare side by side"),
+    _flag("-s/--system TEXT", "text", "The system prompt"),
+    _flag("-t/--temperature X", "number", "How much answers vary; 0 is steadiest"),
+    _flag("--max-tokens N", "count", "The longest answer, in tokens"),
+    _flag("--reasoning off|low|medium|high", "choice", "How hard a reasoning model thinks"),
+    _flag("-p/--param KEY=VALUE...", "param", "Passed to the provider as it is", keyword="params"),
+    _flag("--schema SCHEMA", "schema", 'A class by name, a JSON Schema, or fields: "product, stars int"'),
+    _flag("-a/--attach FILE...", "file", "A file, URL or figure; for %%extract, also a column of them"),
+    _flag("-T/--tool FUNCTION...", "variable", "A function that the model may call", keyword="tools"),
+    _flag("--approve", "switch", "Ask before each tool call"),
+    _flag("--max-turns N", "count", "The most model calls in a tool loop (default 10)"),
+    _flag("--fallback NAME", "text", "The model to ask after a refusal or an outage"),
+    _flag("-o/--into NAME", "text", "Bind the result to this variable"),
+    _flag("--fresh", "switch", "Ask again, and replace the stored answer"),
+    _flag("--dry-run", "switch", "Show what would be sent and its cost; send nothing"),
+    _flag("--raw", "switch", "Send braces as they are typed"),
+    _flag("--budget DOLLARS", "number", "The most to spend"),
+    _flag("-c/--continue", "switch", "Continue the last prompt", "prompt", "continue_"),
+    _flag("--chat NAME", "text", "Continue a named conversation", "prompt"),
+    _flag("--memory", "switch", "Use and update remembered facts", "prompt"),
+    _flag("--repeat N", "count", "Take N samples", "prompt"),
+    _flag("--error", "switch", "Include the last failing cell and its traceback", "prompt"),
+    _flag("--code", "switch", "Put the answer's code in a new cell, not run", "prompt"),
+    _flag("--sample N", "count", "Only N rows, the same each time", "extract"),
+    _flag(
+        "--examples FRAME", "variable", "Worked examples: the template's columns and the fields", "extract"
+    ),
+    _flag("--many", "switch", "Any number of records for each row", "extract"),
+    _flag("--evidence", "switch", "A checked quote for each value", "extract"),
+    _flag("--details", "switch", "Tokens, cost and latency for each row", "extract"),
+    _flag("--prefix TEXT", "text", "Put this before every new column's name", "extract"),
+    _flag("--no-dedupe", "switch", "Ask equal rows separately", "extract", "dedupe", sets=False),
+    _flag("--truth FIELD=COLUMN...", "pair", "Score a field against a column of labels", "extract"),
+    _flag("--blank absent|unlabelled", "choice", "What a blank label means (default absent)", "extract"),
+    _flag("--concurrency N", "count", "The most requests at once", "extract"),
+    _flag("--rpm N", "count", "The most requests a minute", "extract"),
+    _flag("--tpm N", "count", "The most tokens a minute", "extract"),
+    _flag("--background", "switch", "Free the kernel while the job runs", "extract"),
+)
+
+
+def flags_of(magic: Magic) -> list[Flag]:
+    return [flag for flag in FLAGS if flag.magic in (None, magic)]
