@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from ..auth.addresses import is_handed_on, is_self_hosted
+from ..profiles.limits import has_open_weights, limits_of
 from ..types.info import FREE, ModelInfo
 from ..types.spec import ProviderSpec
 from . import price_list
-from .families import family_of
 
 _SAME_ID = "anthropic azure cerebras cohere deepseek doubleword fireworks groq minimax mistral openai"
 _SELLERS = {
@@ -25,7 +25,6 @@ _SELLERS = {
 # These serve a maker's models with all their features. Gateways may not, and elsewhere a name proves nothing.
 _MAKERS = ("anthropic", "azure", "chatgpt", "deepseek", "gemini", "moonshot", "openai", "vertexai")
 _GATEWAYS = ("bedrock", "copilot", "openrouter", "vercel")
-_OPEN_WEIGHTS = ("deepseek", "kimi", "moonshot")  # gateways have other hosts run these, on other terms
 _OWN_SERVERS = ("llamacpp", "lmstudio", "mistralrs", "ollama", "vllm")
 
 
@@ -41,9 +40,9 @@ def published(provider: str, name: str) -> ModelInfo:
     info = price_list.look_up(seller, name) if seller else ModelInfo()
     if provider not in _MAKERS + _GATEWAYS:
         return info
-    if provider in _GATEWAYS and any(maker in name.lower() for maker in _OPEN_WEIGHTS):
+    if provider in _GATEWAYS and has_open_weights(name):
         return info
-    family = family_of(name)
+    family = limits_of(name)
     if provider != "anthropic":
         family = replace(family, fallback=None)
     if provider in _MAKERS:

@@ -23,20 +23,20 @@ from . import claude, schemas
 from .assembly import Assembler, parse_arguments
 from .base import Encoded, ErrorReply, Target
 from .framing import ServerSentEvents
-from .history import NOTHING, Rules, tidy
+from .normalize import NOTHING, HistoryRules, normalize
 
 Framer = ServerSentEvents
 
 HEADERS = {"anthropic-version": "2023-06-01"}
 
-_RULES = Rules(in_results=(Image, Document))
+_RULES = HistoryRules(in_results=(Image, Document))
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _THINKING = ("thinking", "redacted_thinking")
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    history = tidy(request, target, _RULES)
+    history = normalize(request, target, _RULES)
     settings = claude.settings(request, target, history)
     betas = settings.pop("anthropic_beta", None)
     messages = [_message(turn, target) for turn in history.turns]
@@ -69,7 +69,7 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if stream:
         body["stream"] = True
     headers = HEADERS | {"anthropic-beta": ",".join(betas)} if betas else HEADERS
-    return Encoded("/v1/messages", body, stream, history.dropped, headers)
+    return Encoded(path="/v1/messages", body=body, streams=stream, dropped=history.dropped, headers=headers)
 
 
 def _message(turn: Message, target: Target) -> Json:
@@ -93,7 +93,7 @@ def _block(part: Content, target: Target) -> Json | None:
             "is_error": part.is_error,
         }
     if isinstance(part, Reasoning):
-        if part.details or (target.family.claude and not part.signature):
+        if part.details or (target.profile.claude and not part.signature):
             return part.details
         return {"type": "thinking", "thinking": part.text, "signature": part.signature or ""}
     return _media(part, target)

@@ -91,7 +91,7 @@ class Assembler:
 
     def opaque(self, signature: str | None = None, details: Json | None = None) -> None:
         """Something with no text that must go back to the provider, in this place."""
-        self._open(Reasoning("", signature, self._issuer, details))
+        self._open(Reasoning(signature=signature, issuer=self._issuer, details=details))
 
     def call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> ToolCall:
         """Add to the tool call `key`. Arguments come as fragments of JSON, or whole."""
@@ -186,15 +186,15 @@ class Assembler:
                     part.unparsed = text
             content.append(part)
         return CompletionResponse(
-            tuple(content),
-            finish,
-            self._usage or Usage(),
-            raw,
-            _label(self.message_id) if self.message_id else None,
-            _label(self.response_id) if self.response_id else None,
-            request_id,
-            well_formed("".join(self.refusal)) if self.refusal else "",
-            dropped,
+            content=tuple(content),
+            finish_reason=finish,
+            usage=self._usage or Usage(),
+            raw=raw,
+            message_id=_label(self.message_id) if self.message_id else None,
+            response_id=_label(self.response_id) if self.response_id else None,
+            provider_request_id=request_id,
+            refusal=well_formed("".join(self.refusal)) if self.refusal else "",
+            dropped=dropped,
         )
 
     def _without_tags(self, part: Text, cut: bool) -> list[Content]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Protocol
 
+from ..profiles.families import profile_of
 from ..types.errors import ProviderError
 from ..types.info import ModelInfo
 from ..types.messages import Json, Media
 from ..types.request import TOOL_MODES, CompletionRequest, ToolDefinition
 from ..types.spec import ProviderSpec
 from .assembly import Assembler
-from .model_rules import Family
 
 
 class Target:
@@ -23,10 +23,10 @@ class Target:
         self, name: str, like: str | None, spec: ProviderSpec, base_url: str, protocol: str, info: ModelInfo
     ) -> None:
         self.name, self.spec, self.quirks, self.base_url, self.info = name, spec, spec.quirks, base_url, info
-        self.family = Family(like or name)
+        self.profile = profile_of(like or name)
         self.takes_schema = spec.quirks.schema and info.schema is not False
         # A gateway serves several makers, and none of them can read another's signatures.
-        self.issuer = f"{spec.name}:{protocol}:{self.family.maker}"
+        self.issuer = f"{spec.name}:{protocol}:{self.profile.maker}"
         if base_url != spec.base_url:
             self.issuer += "@" + blake2b(base_url.encode(), digest_size=6).hexdigest()
 
@@ -41,7 +41,7 @@ class Target:
         )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Encoded:
     """A request for the wire. `path` follows the base URL; `dropped` names settings that were not met."""
 
@@ -70,7 +70,7 @@ class Framer(Protocol):
         """What the last bytes held. Raises EOFError if they stop in the middle of a payload."""
 
 
-class Wire(Protocol):
+class WireProtocol(Protocol):
     Framer: Callable[[], Framer]
 
     def encode(self, request: CompletionRequest, target: Target, stream: bool) -> Encoded: ...

@@ -27,12 +27,12 @@ from . import claude, schemas
 from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, set_temperature
 from .framing import AwsFrames
-from .history import NOTHING, History, Rules, result_text, tidy
+from .normalize import NOTHING, History, HistoryRules, normalize, result_text
 
 Framer = AwsFrames
 
-_RULES = Rules(results_alone=True)
-_CLAUDE_RULES = Rules(in_results=(Image,))
+_RULES = HistoryRules(results_alone=True)
+_CLAUDE_RULES = HistoryRules(in_results=(Image,))
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9()\[\]-]+")
 _OFFICE = "vnd.openxmlformats-officedocument"
@@ -54,14 +54,14 @@ _FINISH: dict[str, FinishReason] = {
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    family = target.family
+    profile = target.profile
     # There is no choice of "none", and past calls are refused unless tools are offered.
     tools = () if request.tool_choice == "none" else request.tools
-    history = tidy(request, target, _CLAUDE_RULES if family.claude else _RULES, calls=bool(tools))
+    history = normalize(request, target, _CLAUDE_RULES if profile.claude else _RULES, calls=bool(tools))
     settings, numbers = _settings(request, target, history), count(1)
     messages = [{"role": turn.role, "content": _blocks(turn, target, numbers)} for turn in history.turns]
     body: Json = {"messages": messages, **settings}
-    if family.claude or target.info.schema:
+    if profile.claude or target.info.schema:
         if schema := claude.output_schema(request, target, history):
             structure = {"jsonSchema": {"name": "answer", "schema": json_text(schema)}}
             body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
@@ -83,30 +83,29 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
             )
     if history.system:
         body["system"] = [{"text": history.system}]
-    if request.reuse_prefix and ("nova" in family.name or (family.claude and family.version >= (3, 7))):
+    if request.reuse_prefix and profile.cache_marks and not profile.openai:
         _mark_cache(body, history)
-    # Llama and Mistral call tools only when they are not streaming.
-    stream = stream and not (tools and ("meta." in family.name or "mistral." in family.name))
+    stream = stream and (profile.streams_tool_calls or not tools)
     path = f"/model/{quote(target.name, safe='')}/{'converse-stream' if stream else 'converse'}"
-    return Encoded(path, body, stream, history.dropped)
+    return Encoded(path=path, body=body, streams=stream, dropped=history.dropped)
 
 
 def _settings(request: CompletionRequest, target: Target, history: History) -> Json:
-    family, dropped = target.family, history.dropped
-    if family.claude:
+    profile, dropped = target.profile, history.dropped
+    if profile.claude:
         own = claude.settings(request, target, history)
         common = {"maxTokens": own.pop("max_tokens")}
         common |= {"temperature": own.pop("temperature")} if "temperature" in own else {}
     else:
-        nova = "nova-2" in family.name
-        effort = family.effort(request.reasoning, nova or "gpt-" in family.name, dropped)
+        nova = profile.bedrock_thinking == "nova"
+        effort = profile.effort(request.reasoning, bool(profile.bedrock_thinking), dropped)
         own = {}
         if effort and nova and effort != "none":
             own = {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": effort}}
         elif effort and not nova:
             own = {"reasoning_effort": effort}
         common = {"maxTokens": request.max_tokens} if request.max_tokens else {}
-        sampled = family.takes_temperature(effort) and not (nova and effort == "high")
+        sampled = profile.takes_temperature(effort) and not (nova and effort == "high")
         set_temperature(common, request, 1 if sampled else None, dropped)
     settings = {"inferenceConfig": common, "additionalModelRequestFields": own}
     return {key: value for key, value in settings.items() if value}
@@ -138,8 +137,7 @@ def _block(part: Content, target: Target, numbers: Iterator[int]) -> Json | None
     if isinstance(part, ToolCall):
         return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
     if isinstance(part, ToolResult):
-        # Only Claude and Nova know `status`.
-        flagged = part.is_error and (target.family.claude or "nova" in target.family.name)
+        flagged = part.is_error and target.profile.flags_tool_errors
         content = [{"text": result_text(part)}, *(_block(item, target, numbers) for item in part.content[1:])]
         status = {"status": "error"} if flagged else {}
         return {"toolResult": {"toolUseId": part.call_id, "content": content, **status}}

@@ -7,7 +7,7 @@ from ..types.request import CompletionRequest
 from ..types.response import FinishReason
 from . import schemas
 from .base import Target, forces_call, set_temperature
-from .history import History
+from .normalize import History
 
 CACHE_CONTROL: Json = {"type": "ephemeral"}
 FINISH: dict[str, FinishReason] = {
@@ -31,15 +31,16 @@ def settings(request: CompletionRequest, target: Target, history: History) -> Js
 
     This may take reasoning out of `history`, so it comes before the messages are written.
     """
-    family = target.family
-    usual = 8192 if not family.claude else _MOST_BY_DEFAULT if family.version >= (3, 7) else 4096
-    limit = request.max_tokens or min(target.info.output_tokens or usual, _MOST_BY_DEFAULT)
+    profile = target.profile
+    limit = request.max_tokens or min(
+        target.info.output_tokens or profile.default_max_tokens, _MOST_BY_DEFAULT
+    )
     chosen = {"max_tokens": limit, **_thinking(request, target, history, limit)}
-    if _is_bound(target) and any(Reasoning in map(type, turn.content) for turn in history.turns):
+    if profile.binds_thinking and any(Reasoning in map(type, turn.content) for turn in history.turns):
         _loosen(chosen, history)
     thinks = chosen.get("thinking", {}).get("type") in ("enabled", "adaptive")
     set_temperature(
-        chosen, request, 1 if family.takes_temperature(None) and not thinks else None, history.dropped
+        chosen, request, 1 if profile.takes_temperature(None) and not thinks else None, history.dropped
     )
     return chosen
 
@@ -47,18 +48,13 @@ def settings(request: CompletionRequest, target: Target, history: History) -> Js
 def tool_choice(request: CompletionRequest, target: Target, history: History) -> str | None:
     """A model that always thinks cannot be made to call a tool, so the system text asks it to."""
     if target.info.tool_choice or not (
-        forces_call(request) and target.family.claude and target.family.always_thinks
+        forces_call(request) and target.profile.claude and target.profile.always_thinks
     ):
         return request.tool_choice
     which = "a tool" if request.tool_choice == "required" else f"the tool {request.tool_choice}"
     history.instruct(f"Answer by calling {which}.")
     history.dropped.append("tool_choice")
     return None
-
-
-def _is_bound(target: Target) -> bool:
-    """Whether the model refuses its own thinking once the system text, tools or turns before it change."""
-    return target.family.claude and target.family.version >= (5, 1)
 
 
 def _loosen(chosen: Json, history: History) -> None:
@@ -75,24 +71,28 @@ def _loosen(chosen: Json, history: History) -> None:
 
 
 def _thinking(request: CompletionRequest, target: Target, history: History, limit: int) -> Json:
-    asked, family, forced = request.reasoning, target.family, forces_call(request)
-    version = family.version if family.claude else (4, 0)
-    if family.claude and family.always_thinks:
+    asked, profile, forced = request.reasoning, target.profile, forces_call(request)
+    if profile.claude and profile.always_thinks:
         if asked == "off":
             history.dropped.append("reasoning")
             return {"output_config": {"effort": "low"}}
     elif asked == "off" or forced:
         history.dropped += ["reasoning"] if asked not in (None, "off") else []
-        on_by_default = version >= (5, 0) or (asked == "off" and not family.claude)
+        on_by_default = profile.thinks_by_default or (asked == "off" and not profile.claude)
         return {"thinking": {"type": "disabled"}} if on_by_default else {}
     if asked is None:
         return {}
-    if version >= (4, 6):
-        shown = {"display": "summarized"} if version >= (4, 7) else {}
+    if profile.claude and profile.thinking == "level":
+        shown = {"display": "summarized"} if profile.hides_thinking else {}
         return {"thinking": {"type": "adaptive", **shown}, "output_config": {"effort": asked}}
     # The budget counts towards the limit, which is the caller's to set.
     budget = max(min(_BUDGETS[asked], limit * 3 // 4), _LEAST_BUDGET)
-    if budget >= limit or version < (3, 7) or target.info.reasoning is False or _began_unthinking(history):
+    if (
+        budget >= limit
+        or profile.thinking == "none"
+        or target.info.reasoning is False
+        or _began_unthinking(history)
+    ):
         history.dropped.append("reasoning")
         return {}
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
@@ -110,11 +110,11 @@ def output_schema(request: CompletionRequest, target: Target, history: History) 
     """The schema to enforce. Where there can be none, the system text asks for it."""
     if (schema := request.schema) is None:
         return None
-    family = target.family
-    able = target.takes_schema and (not family.claude or family.version >= (4, 5))
+    profile = target.profile
+    able = target.takes_schema and profile.schema
     strict = schema.adapted(schemas.for_claude) if able else None
     # Other servers that speak this protocol may accept a schema and ignore it.
-    if strict is None or not family.claude:
+    if strict is None or not profile.claude:
         history.ask_for(schema, enforced=strict is not None)
     return strict
 

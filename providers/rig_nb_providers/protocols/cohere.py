@@ -12,12 +12,12 @@ from . import schemas
 from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
-from .history import Rules, result_text, tidy
+from .normalize import HistoryRules, normalize, result_text
 from .openai_shared import wrapped_call, wrapped_function
 
 Framer = ServerSentEvents
 
-_RULES = Rules()
+_RULES = HistoryRules()
 _PLAN = {"field": "tool_plan"}
 _BUDGETS = {"low": 1024, "medium": 8192}
 _FINISH: dict[str, FinishReason] = {
@@ -30,7 +30,7 @@ _FINISH: dict[str, FinishReason] = {
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    history = tidy(request, target, _RULES)
+    history = normalize(request, target, _RULES)
     body: Json = {"model": target.name, "stream": stream}
     choice, schema = request.tool_choice, request.schema
     tools = () if choice == "none" and schema is not None else narrowed_tools(request)
@@ -49,11 +49,11 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     set_temperature(body, request, 1, history.dropped)
     if request.max_tokens:
         body["max_tokens"] = request.max_tokens
-    if effort := target.family.effort(request.reasoning, target.info.reasoning, history.dropped):
+    if effort := target.profile.effort(request.reasoning, target.info.reasoning, history.dropped):
         body["thinking"] = {"type": "disabled" if effort == "none" else "enabled"}
         if effort in _BUDGETS:
             body["thinking"]["token_budget"] = min(_BUDGETS[effort], request.max_tokens or _BUDGETS[effort])
-    return Encoded("/v2/chat", body, stream, history.dropped)
+    return Encoded(path="/v2/chat", body=body, streams=stream, dropped=history.dropped)
 
 
 def _messages(turn: Message, target: Target) -> list[Json]:

@@ -14,15 +14,15 @@ from . import schemas
 from .assembly import MADE_UP_ID, Assembler
 from .base import Encoded, ErrorReply, Target, set_temperature
 from .framing import ServerSentEvents
-from .history import Rules, tidy
+from .normalize import HistoryRules, normalize
 
 Framer = ServerSentEvents
 
 UNSIGNED = "skip_thought_signature_validator"  # Gemini 3 takes this on a call that another model made
 
-_RULES = Rules(own_media=True)
+_RULES = HistoryRules(own_media=True)
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-_BUDGETS = {"off": 0, "low": 1024, "medium": 8192, "high": 24_576}
+_BUDGETS = {"low": 1024, "medium": 8192, "high": 24_576}
 _USUAL_TYPES = {
     "Image": "image/jpeg",
     "Audio": "audio/mpeg",
@@ -45,7 +45,7 @@ _FINISH: dict[str, FinishReason] = {
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    history = tidy(request, target, _RULES)
+    history = normalize(request, target, _RULES)
     body: Json = {"contents": [content for turn in history.turns for content in _contents(turn, target)]}
     config: Json = {}
     set_temperature(config, request, 2, history.dropped)
@@ -56,8 +56,7 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     choice, schema = request.tool_choice, request.schema
     tools = () if choice == "none" and schema is not None else request.tools
     if schema is not None:
-        # Before Gemini 3, a request with both tools and a schema is refused.
-        if target.takes_schema and not (tools and (0, 0) < target.family.version < (3, 0)):
+        if target.takes_schema and (target.profile.schema_with_tools or not tools):
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = schema.adapted(schemas.for_gemini)
         else:
@@ -80,7 +79,8 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if config:
         body["generationConfig"] = config
     action = "streamGenerateContent?alt=sse" if stream else "generateContent"
-    return Encoded(f"{_model_path(target)}:{action}", body, stream, history.dropped)
+    path = f"{_model_path(target)}:{action}"
+    return Encoded(path=path, body=body, streams=stream, dropped=history.dropped)
 
 
 def _model_path(target: Target) -> str:
@@ -99,24 +99,19 @@ def _parameters(schema: Json) -> Json:
 
 
 def _thinking(request: CompletionRequest, target: Target, dropped: list[str]) -> Json | None:
-    asked, family = request.reasoning, target.family
+    asked, profile = request.reasoning, target.profile
     if asked is None:
         return None
-    if target.info.reasoning is False or (0, 0) < family.version < (2, 5):
+    if target.info.reasoning is False or profile.thinking == "none":
         dropped += ["reasoning"] if asked != "off" else []
         return None
-    pro = "pro" in family.name
     if asked == "off":
-        if family.version < (3, 0) and not pro:
-            return {"thinkingBudget": 0}
-        # These cannot stop thinking, so they get the least that they take.
-        if family.version < (3, 7) and not pro:
-            return {"thinkingLevel": "MINIMAL"}
-        dropped.append("reasoning")
-        return {"thinkingBudget": 128} if family.version < (3, 0) else {"thinkingLevel": "LOW"}
-    if family.version < (3, 0):
+        least = profile.least_thinking
+        dropped += [] if least in (0, "MINIMAL") else ["reasoning"]
+        return {"thinkingLevel" if profile.thinking == "level" else "thinkingBudget": least}
+    if profile.thinking == "budget":
         return {"thinkingBudget": _BUDGETS[asked], "includeThoughts": True}
-    level = "HIGH" if asked == "medium" and pro and family.version == (3, 0) else asked.upper()
+    level = profile.medium_level if asked == "medium" else asked.upper()
     return {"thinkingLevel": level, "includeThoughts": True}
 
 
@@ -135,7 +130,7 @@ def _contents(turn: Message, target: Target) -> list[Json]:
             rider = {}
     parts += [{"text": "", **rider}] if rider else []
     calls = [part for part in parts if "functionCall" in part]
-    if calls and not (0, 0) < target.family.version < (3, 0):
+    if calls and target.profile.signs_calls:
         calls[0].setdefault("thoughtSignature", UNSIGNED)
     # A turn of results holds as many parts as there were calls, and no more.
     results = sum("functionResponse" in part for part in parts)

@@ -13,12 +13,12 @@ from ..types.response import FinishReason
 from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_temperature
 from .framing import JsonLines
-from .history import Rules, joined, result_text, tidy
+from .normalize import HistoryRules, joined, normalize, result_text
 from .openai_shared import wrapped_function
 
 Framer = JsonLines
 
-_RULES = Rules()
+_RULES = HistoryRules()
 _FINISH: dict[str, FinishReason] = {"stop": "stop", "length": "length"}
 _LEAST_CONTEXT = 8192
 _USUAL_OUTPUT = 4096
@@ -27,7 +27,7 @@ _PROSE = (string.ascii_letters + " ").encode()
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    history = tidy(request, target, _RULES)
+    history = normalize(request, target, _RULES)
     dropped = history.dropped
     options: Json = {}
     # Left to itself, Ollama cuts a prompt that does not fit, and says nothing.
@@ -48,13 +48,13 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if request.tools and request.tool_choice != "none":
         body["tools"] = list(map(wrapped_function, narrowed_tools(request)))
         dropped += ["tool_choice"] if forces_call(request) else []
-    if effort := target.family.effort(request.reasoning, target.info.reasoning, dropped):
-        body["think"] = effort if "gpt-oss" in target.family.name else request.reasoning != "off"
+    if effort := target.profile.effort(request.reasoning, target.info.reasoning, dropped):
+        body["think"] = effort if target.profile.effort_by_name else request.reasoning != "off"
     set_temperature(options, request, 2, dropped)
     if request.max_tokens:
         options["num_predict"] = request.max_tokens
     options["num_ctx"] = _context(body, request.max_tokens or _USUAL_OUTPUT, target.info.context_tokens)
-    return Encoded("/api/chat", body, stream, dropped)
+    return Encoded(path="/api/chat", body=body, streams=stream, dropped=dropped)
 
 
 def _context(body: Json, output: int, most: int | None) -> int:

@@ -25,7 +25,7 @@ from . import claude
 from .base import Encoded, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .gemini import UNSIGNED
-from .history import Rules, joined, result_text, tidy
+from .normalize import HistoryRules, joined, normalize, result_text
 from .openai_chat_reply import decode, stream_decoder
 from .openai_shared import JSON_OBJECT, output_format, wrapped_call, wrapped_function
 
@@ -33,8 +33,8 @@ __all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
 Framer = ServerSentEvents
 
-_RULES = Rules(re.compile(r"[!-~]{1,40}"))
-_STRICT_RULES = Rules(re.compile(r"[A-Za-z0-9]{9}"), results_alone=True)
+_RULES = HistoryRules(re.compile(r"[!-~]{1,40}"))
+_STRICT_RULES = HistoryRules(re.compile(r"[A-Za-z0-9]{9}"), results_alone=True)
 _AUDIO_FORMATS = {
     "mpeg": "mp3",
     "x-wav": "wav",
@@ -46,8 +46,8 @@ _AUDIO_FORMATS = {
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    quirks, family = target.quirks, target.family
-    history = tidy(request, target, _STRICT_RULES if quirks.strict_history else _RULES)
+    quirks, profile = target.quirks, target.profile
+    history = normalize(request, target, _STRICT_RULES if quirks.strict_history else _RULES)
     dropped = history.dropped
     messages: list[Json] = []
     body: Json = {"model": target.name, "messages": messages}
@@ -65,52 +65,52 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
             messages += _user(content, target)
         else:
             messages.append(_assistant(turn, target))
-    if request.reuse_prefix and quirks.cache_marks and family.claude and len(messages) > 1:
+    if request.reuse_prefix and quirks.cache_marks and profile.claude and len(messages) > 1:
         _mark_cache(messages)
     effort = _ask_to_reason(request, target, body, dropped) if request.reasoning or request.tools else None
     if request.temperature is not None:
-        most = 1 if family.claude else quirks.max_temperature
-        set_temperature(body, request, most if family.takes_temperature(effort) else None, dropped)
+        most = 1 if profile.claude else quirks.max_temperature
+        set_temperature(body, request, most if profile.takes_temperature(effort) else None, dropped)
     azure = target.spec.auth == "azure"
     if request.max_tokens:
         # A deployment's name need not say what it is, and at Azure every model knows the newer field.
-        newer = azure or (family.openai_reasoner and quirks.thinking != "object")
+        newer = azure or (profile.openai_reasoner and quirks.thinking != "object")
         body["max_completion_tokens" if newer else "max_tokens"] = request.max_tokens
     if request.tools:
         _offer_tools(request, target, body)
-    if stream := stream and family.streams:
+    if stream := stream and profile.streams:
         body["stream"] = True
         if quirks.stream_usage:
             body["stream_options"] = {"include_usage": True}
     path = "/chat/completions"
     if azure:
         # The stable version knows nothing of reasoning models.
-        version = "2025-04-01-preview" if family.openai_reasoner or effort else "2024-10-21"
+        version = "2025-04-01-preview" if profile.openai_reasoner or effort else "2024-10-21"
         path = f"/openai/deployments/{quote(target.name, safe='')}{path}?api-version={version}"
-    return Encoded(path, body, stream, dropped)
+    return Encoded(path=path, body=body, streams=stream, dropped=dropped)
 
 
 def _ask_to_reason(request: CompletionRequest, target: Target, body: Json, dropped: list[str]) -> str | None:
-    asked, style, family = request.reasoning, target.quirks.thinking, target.family
-    if style == "switch" and family.always_thinks:
+    asked, style, profile = request.reasoning, target.quirks.thinking, target.profile
+    if style == "switch" and profile.always_thinks:
         style = "effort"
     # DeepSeek cannot be made to call a tool while it thinks, and OpenAI's later models reason
     # beside tools only on Responses.
     if (style == "switch" and forces_call(request)) or (
-        request.tools and style == "effort" and family.maker == "gpt" and (5, 4) <= family.version < (6, 0)
+        request.tools and style == "effort" and not profile.thinks_with_chat_tools
     ):
         dropped += ["reasoning"] if asked not in (None, "off") else []
         asked = "off"
     if asked is None:
         return None
-    effort = family.effort(asked, target.info.reasoning if style else False, dropped)
+    effort = profile.effort(asked, target.info.reasoning if style else False, dropped)
     if effort is None:
         return None
     if style == "object":
         body["reasoning"] = {"effort": effort}
     elif style == "switch":
         body["thinking"] = {"type": "disabled" if asked == "off" else "enabled"}
-    elif style == "template" and "gpt-oss" not in family.name:
+    elif style == "template" and not profile.effort_by_name:
         body["chat_template_kwargs"] = {"enable_thinking": asked != "off"}
     else:
         body["reasoning_effort"] = effort
@@ -191,7 +191,7 @@ def _assistant(turn: Message, target: Target) -> Json:
             message.setdefault("reasoning_content", " ")
         elif not message["content"]:
             message["content"] = None
-        if "googleapis.com" in target.base_url and target.family.maker == "gemini":
+        if "googleapis.com" in target.base_url and target.profile.maker == "gemini":
             calls[0].setdefault("extra_content", {"google": {"thought_signature": UNSIGNED}})
     return message
 

@@ -96,7 +96,7 @@ class _Reader:
 
     def read(self, reply: Json) -> None:
         out, choices = self._out, reply.get("choices")
-        if reply.get("error") or (not choices and _is_complaint(reply)):
+        if reply.get("error") or (not choices and _is_error(reply)):
             raise ErrorReply(reply)
         out.response_id = reply.get("id") or out.response_id
         usage = reply.get("usage")
@@ -198,7 +198,7 @@ class _Reader:
         self._out.call(known.number, id, name, arguments)
 
 
-def _is_complaint(reply: Json) -> bool:
+def _is_error(reply: Json) -> bool:
     failed = (reply.get("base_resp") or _NOTHING).get("status_code")  # MiniMax
     return reply.get("object") == "error" or bool(failed or reply.get("message") or reply.get("detail"))
 

@@ -7,7 +7,7 @@ from ..types.messages import Document, Image, Json, Media, Message, Reasoning, T
 from ..types.request import TOOL_MODES, CompletionRequest
 from .base import Encoded, Target, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
-from .history import NOTHING, History, Rules, result_text, tidy
+from .normalize import NOTHING, History, HistoryRules, normalize, result_text
 from .openai_responses_reply import decode, stream_decoder
 from .openai_shared import JSON_OBJECT, function, output_format
 
@@ -15,14 +15,14 @@ __all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
 Framer = ServerSentEvents
 
-_RULES = Rules()
-_OPENAI_RULES = Rules(in_results=(Image, Document))
+_RULES = HistoryRules()
+_OPENAI_RULES = HistoryRules(in_results=(Image, Document))
 _LEAST_OUTPUT = 16
 
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
-    quirks, family = target.quirks, target.family
-    history = tidy(request, target, _OPENAI_RULES if family.openai else _RULES)
+    quirks, profile = target.quirks, target.profile
+    history = normalize(request, target, _OPENAI_RULES if profile.openai else _RULES)
     dropped = history.dropped
     items = [
         item
@@ -33,29 +33,24 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if named := output_format(request, target, history):
         body["text"] = {"format": named if named is JSON_OBJECT else {"type": "json_schema", **named}}
         # Local servers accept a schema on this protocol and ignore it.
-        if named is not JSON_OBJECT and request.schema and not (family.openai or "grok" in family.name):
+        if named is not JSON_OBJECT and request.schema and not profile.hosted:
             history.ask_for(request.schema, enforced=True)
     if quirks.subscription:
         body["instructions"] = history.system or "You are a helpful assistant."
     elif history.system:
         items.insert(0, {"type": "message", "role": "system", "content": history.system})
-    if (
-        request.reuse_prefix
-        and target.spec.name == "openai"
-        and family.maker == "gpt"
-        and family.version >= (5, 6)
-    ):
+    if request.reuse_prefix and target.spec.name == "openai" and profile.cache_marks:
         _mark_cache(items, history)
-    if effort := family.effort(request.reasoning, target.info.reasoning, dropped):
+    if effort := profile.effort(request.reasoning, target.info.reasoning, dropped):
         body["reasoning"] = (
             {"effort": effort} if request.reasoning == "off" else {"effort": effort, "summary": "auto"}
         )
-    if family.openai_reasoner or not (family.openai or target.info.reasoning is False):
+    if profile.openai_reasoner or not (profile.openai or target.info.reasoning is False):
         body["include"] = ["reasoning.encrypted_content"]
-    sampled = family.takes_temperature(effort) and not quirks.subscription
+    sampled = profile.takes_temperature(effort) and not quirks.subscription
     set_temperature(body, request, quirks.max_temperature if sampled else None, dropped)
     if limit := request.max_tokens:
-        least = _LEAST_OUTPUT if family.openai else 1
+        least = _LEAST_OUTPUT if profile.openai else 1
         dropped += ["max_tokens"] if quirks.subscription or limit < least else []
         if not quirks.subscription:
             body["max_output_tokens"] = max(limit, least)
@@ -65,10 +60,10 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         if choice := request.tool_choice:
             by_name = {"type": "function", "name": choice} if quirks.named_choice else "required"
             body["tool_choice"] = choice if choice in TOOL_MODES else by_name
-    if stream := quirks.subscription or (stream and family.streams):
+    if stream := quirks.subscription or (stream and profile.streams):
         body["stream"] = True
     path = "/openai/v1/responses" if target.spec.auth == "azure" else "/responses"
-    return Encoded(path, body, stream, dropped)
+    return Encoded(path=path, body=body, streams=stream, dropped=dropped)
 
 
 def _user(turn: Message, target: Target) -> list[Json]:

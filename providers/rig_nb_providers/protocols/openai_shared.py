@@ -7,7 +7,7 @@ from ..types.messages import Json, ToolCall
 from ..types.request import CompletionRequest, ToolDefinition
 from . import schemas
 from .base import Target, forces_call
-from .history import History
+from .normalize import History
 
 JSON_OBJECT: Json = {"type": "json_object"}
 

@@ -37,7 +37,7 @@ class _Inexpressible(Exception):
 
 @dataclass(frozen=True)
 class _Subset:
-    """A strict mode. Rules that it cannot enforce are told to the model in a description."""
+    """A strict mode. HistoryRules that it cannot enforce are told to the model in a description."""
 
     bounds: frozenset[str]
     all_required: bool

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,19 +25,29 @@ from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
 from . import preflight
-from .streaming import Stream
+from .streaming import StreamReader
 
 _BLANK = b" \t\r\n" + BOM_UTF8
 
 
 class RemoteModel(Model):
-    """`like` is the known model that `name` stands for, if that is an alias."""
+    """`like` is the known model that `name` stands for, if that is an alias.
+
+    `make_sibling` makes another model from this one's endpoint, a name and a protocol.
+    """
 
     def __init__(
-        self, endpoint: Endpoint, name: str, protocol: str, info: ModelInfo, *, like: str | None = None
+        self,
+        endpoint: Endpoint,
+        name: str,
+        protocol: str,
+        info: ModelInfo,
+        *,
+        like: str | None = None,
+        make_sibling: Callable[[Endpoint, str, str], Model] | None = None,
     ) -> None:
         self.endpoint, self.provider, self.name, self.protocol = endpoint, endpoint.spec.name, name, protocol
-        self.like = like
+        self.like, self._make_sibling = like, make_sibling
         self._wire = protocols.load(protocol)
         self._target = Target(name, like, endpoint.spec, endpoint.base_url, protocol, info)
 
@@ -53,10 +64,8 @@ class RemoteModel(Model):
         here = is_loopback(urlsplit(self.endpoint.base_url).hostname or "")
         return not here or is_handed_on(self.name)
 
-    def sibling(self, name: str) -> Model:
-        from .. import registry
-
-        return registry.on_endpoint(self.endpoint, name, self.protocol)
+    def sibling(self, name: str) -> Model | None:
+        return self._make_sibling(self.endpoint, name, self.protocol) if self._make_sibling else None
 
     def expect(self, concurrency: int) -> None:
         self.endpoint.pacer.expect(concurrency)
@@ -79,11 +88,11 @@ class RemoteModel(Model):
         async def read(reply: Body) -> CompletionResponse:
             out, dropped = Assembler(target.issuer, body), tuple(encoded.dropped)
             request_id = request_id_of(reply.headers)
-            stream: Stream | None = None
+            stream: StreamReader | None = None
             try:
                 data, raw = await self._whole(reply, encoded.streams)
                 if raw is None:
-                    stream = Stream(self.id, self._wire, out, listener)
+                    stream = StreamReader(self.id, self._wire, out, listener)
                     await stream.follow(data, reply, marker_suffices=self.protocol == "openai-chat")
                     raw = stream.log
                 elif isinstance(raw, list) and raw:  # Gemini's stream, when it is not sent as events

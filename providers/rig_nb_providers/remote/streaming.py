@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..protocols.assembly import Assembler
-from ..protocols.base import ErrorReply, Wire
+from ..protocols.base import ErrorReply, WireProtocol
 from ..protocols.framing import StreamLog
 from ..transport.body import Body
 from ..types.errors import ProviderError
@@ -15,10 +15,10 @@ _BATCH_BYTES = 1 << 13  # payloads parsed at once; more would outlive a collecti
 _KEEP_ALIVES = ("ping", "keepalive")
 
 
-class Stream:
+class StreamReader:
     """One streamed reply on its way into `out`. `started` says that the listener has heard some of it."""
 
-    def __init__(self, model_id: str, wire: Wire, out: Assembler, listener: Listener | None) -> None:
+    def __init__(self, model_id: str, wire: WireProtocol, out: Assembler, listener: Listener | None) -> None:
         self._model_id, self._wire, self._out, self._listener = model_id, wire, out, listener
         self._pieces: list[bytes] = []
         self.log = StreamLog(self._pieces, wire.Framer)

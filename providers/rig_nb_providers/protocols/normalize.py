@@ -23,7 +23,7 @@ _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class HistoryRules:
     """What a protocol can hold: its call ids, the media in a result, and a model's own media."""
 
     call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -32,7 +32,7 @@ class Rules:
     results_alone: bool = False  # only the model may follow a result
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class History:
     """The last `fresh` parts of the last turn are this request's own; what precedes them may be cached."""
 
@@ -51,7 +51,7 @@ class History:
             self.dropped.append("output_schema")
 
 
-def tidy(request: CompletionRequest, target: Target, rules: Rules, calls: bool = True) -> History:
+def normalize(request: CompletionRequest, target: Target, rules: HistoryRules, calls: bool = True) -> History:
     """Without `calls`, past tool calls and results are told as text."""
     messages = request.conversation
     first = 1 if messages[0].role == "system" else 0
@@ -65,17 +65,18 @@ def tidy(request: CompletionRequest, target: Target, rules: Rules, calls: bool =
         role = "assistant" if role == "user" else "user"
     else:
         if role == "assistant":
-            return History(messages[0].text if first else "", messages[first:], 1, [])
+            system = messages[0].text if first else ""
+            return History(system=system, turns=messages[first:], fresh=1, dropped=[])
     calls = calls and target.quirks.tools and target.info.tools is not False
-    return _Tidier(target, rules, calls).run(messages, len(request.messages[-1].content))
+    return _Normalizer(target, rules, calls).run(messages, len(request.messages[-1].content))
 
 
 def joined(parts: Iterable[Content]) -> str:
     return "\n\n".join([part.text for part in parts if type(part) is Text])
 
 
-class _Tidier:
-    def __init__(self, target: Target, rules: Rules, calls: bool) -> None:
+class _Normalizer:
+    def __init__(self, target: Target, rules: HistoryRules, calls: bool) -> None:
         self._target, self._rules, self._calls = target, rules, calls
         self._ids: set[str] = set()
         self._open: list[tuple[str, ToolCall]] = []  # calls that await results, with the ids they came with
@@ -106,7 +107,8 @@ class _Tidier:
             turns = [piece for turn in turns for piece in _apart(turn)]
         last = turns[-1].content
         whole = ToolResult in map(type, last)
-        return History(system, turns, len(last) if whole else min(max(fresh, 1), len(last)), self._dropped)
+        fresh = len(last) if whole else min(max(fresh, 1), len(last))
+        return History(system=system, turns=turns, fresh=fresh, dropped=self._dropped)
 
     def _kept(self, message: Message) -> list[Content]:
         parts = [

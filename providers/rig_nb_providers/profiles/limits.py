@@ -8,15 +8,21 @@ from __future__ import annotations
 
 import re
 from functools import partial
+from typing import Any
 
 from ..types.info import ModelInfo
 
-_able = partial(ModelInfo, images=True, tools=True, tool_choice=True, schema=True, schema_with_tools=True)
+
+def _limits(context: int | None = None, output: int | None = None, **facts: Any) -> ModelInfo:
+    return ModelInfo(context_tokens=context, output_tokens=output, **facts)
+
+
+_able = partial(_limits, images=True, tools=True, tool_choice=True, schema=True, schema_with_tools=True)
 _thinker = partial(_able, reasoning=True)
 _no_schema = partial(_able, schema=False, schema_with_tools=False)
-_no_tools = partial(ModelInfo, tools=False, tool_choice=False)
+_no_tools = partial(_limits, tools=False, tool_choice=False)
 _gemini = partial(_thinker, 1_048_576, 65_536)
-_deepseek = partial(ModelInfo, 1_000_000, tools=True, reasoning=True)
+_deepseek = partial(_limits, 1_000_000, tools=True, reasoning=True)
 
 _FAMILIES = (
     (r"gpt-3-5-turbo(-0125|-1106)?", _no_schema(None, 4_096, images=False, reasoning=False)),
@@ -55,7 +61,7 @@ _VENDOR = re.compile(r".*/|^([a-z-]+\.)?anthropic\.")
 _SNAPSHOT = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?"
 
 
-def family_of(name: str) -> ModelInfo:
+def limits_of(name: str) -> ModelInfo:
     """The facts of the first family that fits, however a cloud or gateway spells the model's name."""
     plain = _VENDOR.sub("", name.lower()).replace(".", "-")
     for pattern, info in _FAMILIES:
@@ -63,3 +69,8 @@ def family_of(name: str) -> ModelInfo:
         if plain[:1] == pattern[0] and re.fullmatch(f"({pattern}){_SNAPSHOT}", plain):
             return info
     return ModelInfo()
+
+
+def has_open_weights(name: str) -> bool:
+    """Gateways have other hosts run these models, on other terms than their makers'."""
+    return any(maker in name.lower() for maker in ("deepseek", "kimi", "moonshot"))
