@@ -29,11 +29,34 @@ class Refusal:
 
 
 class FakeModel(Model):
-    """Answers from a script, one item a request, and keeps what it was asked in `requests`.
+    """A model that answers from a script, for tests and demonstrations. Its answers are never stored.
 
-    An item is text, a dict (sent as JSON), a `Reasoning`, a `ToolCall`, a list of those, a `Refusal`, a
-    `CompletionResponse`, an exception to raise, or a function from the request to any of these.
-    A script that is itself a function answers every request.
+    Parameters
+    ----------
+    script : iterable or callable
+        One item for each request. An item is text, a dict (sent as JSON), a `Reasoning`, a `ToolCall`, a list
+        of those, a `Refusal`, a `CompletionResponse`, an exception to raise, or a function from the request
+        to any of these. A script that is itself a function answers every request.
+    name : str, default "model"
+        Its id is "fake/" and this name.
+    info : ModelInfo, optional
+        Its limits, capabilities and prices. By default it can do everything, and is free.
+    delay : float, default 0
+        The seconds that each answer takes.
+
+    Attributes
+    ----------
+    requests : list of CompletionRequest
+        What it has been asked.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> fake = rig.FakeModel(["Lisbon"])
+    >>> rig.prompt("What is the capital of Portugal?", model=fake).text
+    'Lisbon'
+    >>> len(fake.requests)
+    1
     """
 
     provider = "fake"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .auth import api_keys
+from .auth import addresses, api_keys, clouds
 from .auth.allowed import allow_providers, is_allowed, require_allowed
 from .auth.credentials import ApiKey
 from .catalog import facts
@@ -51,7 +51,6 @@ __all__ = [
 # People set these for other work, such as downloading weights, so they do not choose where prompts go.
 _GENERAL_VARIABLES = ("GOOGLE_API_KEY", "HF_TOKEN", "AZURE_TOKEN")
 _NO_OPTIONS = (*[None] * 8, MAX_RETRIES, STALL_SECONDS)
-_environment: dict[Any, Any] = {}
 
 
 def model(
@@ -68,10 +67,46 @@ def model(
     info: ModelInfo | None = None,
     prices: Prices | None = None,
 ) -> Model:
-    """The model of this name. Nothing is sent, and no key is needed, until it is called.
+    """Make a model from its name. Nothing is sent, and no key is needed, until it is called.
 
-    `name` is "provider/model", "provider:model", a well-known bare name, a provider (for its default model)
-    or "local". `like` names the known model behind an alias. `info` and `prices` override what is known.
+    Parameters
+    ----------
+    name : str, optional
+        "provider/model", "provider:model", a well-known bare name, a provider (for its default model) or
+        "local". By default, the default model of the only provider with a key, or else "local".
+    base_url : str, optional
+        Where to send requests. A stored key is never sent there, so pass `api_key` with it.
+    api_key : str or callable, optional
+        A key, or a function (plain or async) that gives a token before each request.
+    protocol : str, optional
+        "openai-chat", "openai-responses", "anthropic", "gemini", "ollama", "cohere" or "bedrock".
+    transport : httpx.AsyncBaseTransport, optional
+        Carries the requests in place of the built-in client.
+    max_retries : int, default 4
+        Further attempts after a passing fault.
+    timeout : float, default 600
+        The longest stall, in seconds.
+    headers : dict, optional
+        Headers to send with every request.
+    like : str, optional
+        The known model behind an alias, whose limits and prices then apply.
+    info : ModelInfo, optional
+        Limits and capabilities, which override what is known field by field.
+    prices : Prices, optional
+        Dollars per million tokens, which override the price list.
+
+    Returns
+    -------
+    Model
+        What every `model=` keyword takes. Its `info` holds its limits and prices.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> rig.model("gpt-6-luna").id
+    'openai/gpt-6-luna'
+    >>> rig.model("custom/my-model", base_url="http://localhost:8000/v1", prices=rig.Prices(0.2, 0.8))
+    <RemoteModel custom/my-model>
     """
     options = (base_url, api_key, protocol, transport, headers, like, info, prices, max_retries, timeout)
     plain = options == _NO_OPTIONS
@@ -83,9 +118,11 @@ def model(
         if isinstance(name, Model) and plain:
             return name
         raise InputError(f"Name the model with a string such as 'openai/gpt-4o', not {type(name).__name__}.")
-    found: Model | None = _memory().get(name) if plain else None
-    if found is not None:
-        return found
+    found: Model
+    if plain and (memory := remembered.get(name)):
+        found, spec, settings = memory
+        if _settings(spec) == settings:
+            return found
     spec, model_name = _resolve(name, base_url is not None)
     if spec is None:
         if not plain:
@@ -113,7 +150,7 @@ def model(
         stated = replace(info or ModelInfo(), prices=prices) if prices is not None else info
         found = on_endpoint(endpoint, model_name, endpoint.protocol, like=like, stated=stated)
     if plain:
-        remembered[name] = found
+        remembered[name] = found, spec, _settings(spec)
     return found
 
 
@@ -133,10 +170,7 @@ def on_endpoint(
 
 def default_model() -> str:
     """The default model of the only provider with a key; with no key, `local`."""
-    memory = _memory()
-    if None not in memory:
-        memory[None] = [spec for spec in specs.values() if _is_chosen(spec)]
-    chosen = [spec for spec in memory[None] if is_allowed(spec.name)]
+    chosen = [spec for spec in _with_keys() if _is_chosen(spec) and is_allowed(spec.name)]
     if not chosen:
         return "local"
     example = f"{chosen[0].name}/{chosen[0].default_model or 'MODEL'}"
@@ -161,15 +195,22 @@ def known_model_names() -> list[str]:
     return sorted(names)
 
 
-def _memory() -> dict[str | None, Any]:
-    """What was worked out from names, if no environment variable has changed since."""
-    global _environment
-    # Comparing the dict behind os.environ takes as long as reading two variables through it.
-    now: Any = getattr(os.environ, "_data", os.environ)
-    if now != _environment:
-        _environment = dict(now)
-        remembered.clear()
-    return remembered
+def _settings(spec: ProviderSpec | None) -> object:
+    """What the environment says of a provider. A model is made anew when this changes."""
+    if spec is None or spec.auth in clouds.CLOUDS:  # their libraries read many variables
+        return dict(os.environ)
+    return addresses.home_url(spec), api_keys.find(spec)
+
+
+def _with_keys() -> list[ProviderSpec]:
+    """The providers that may have a key. Listing the variables is quicker than asking for each of theirs."""
+    variables = list(os.environ)
+    before, found = remembered.get(None, (None, []))
+    if variables != before:
+        is_set = os.environ.__contains__
+        found = [spec for spec in specs.values() if any(map(is_set, spec.key_env)) or api_keys.find(spec)[0]]
+        remembered[None] = variables, found
+    return list(found)
 
 
 def _is_chosen(spec: ProviderSpec) -> bool:

@@ -23,7 +23,6 @@ USAGES = [Usage(1_000, 300, 200, 100, 50), Usage(200_000, 10), Usage(600_000, 9_
 
 @pytest.mark.parametrize("seller", SELLERS, ids=lambda seller: seller.id)
 def test_costs_agree_with_genai_prices(monkeypatch, seller):
-    monkeypatch.setattr(price_list, "_providers", price_list._bundled)
     monkeypatch.setattr(price_list, "time", lambda: datetime(2025, 1, 1, tzinfo=UTC).timestamp())
     moments = [
         datetime(2025, 2, 1, 3, tzinfo=UTC),
@@ -73,12 +72,29 @@ def test_other_spellings_find_their_price(name, seller):
     assert m.info.cost(USAGES[0]) == pytest.approx(reference(USAGES[0], m.name, seller, datetime.now(UTC)))
 
 
-def test_a_price_is_found_without_heavy_imports():
+def price_and_heavy_imports(cache):
     code = (
-        "import sys; from rig_nb_providers.registry import model\n"
+        "import sys, pathlib, platformdirs\n"
+        "platformdirs.user_cache_path = lambda *_, **__: pathlib.Path(sys.argv[1])\n"
+        "from rig_nb_providers.registry import model\n"
+        "assert model('huggingface/a:unlisted').info.prices is None\n"
         "print(model('gpt-4o').info.prices.input, *{'pydantic', 'httpx', 'genai_prices'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["2.5"]
+    return subprocess.check_output([sys.executable, "-c", code, cache], text=True).split()
+
+
+def test_a_price_is_found_without_heavy_imports(tmp_path):
+    assert "genai_prices" in price_and_heavy_imports(tmp_path)
+    assert price_and_heavy_imports(tmp_path) == ["2.5"]
+    (copy,) = tmp_path.glob(f"prices/{genai_prices.__version__}-*/openai.json")
+    copy.write_bytes(copy.read_bytes()[:100])
+    assert price_and_heavy_imports(tmp_path)[0] == "2.5"
+    assert price_and_heavy_imports(tmp_path) == ["2.5"]
+
+
+def test_a_price_is_found_where_no_copy_can_be_kept(tmp_path):
+    (tmp_path / "file").touch()
+    assert price_and_heavy_imports(tmp_path / "file")[0] == "2.5"
 
 
 @pytest.mark.parametrize(

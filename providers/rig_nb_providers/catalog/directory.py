@@ -11,7 +11,8 @@ from typing import Any
 from .. import protocols
 from ..auth import addresses, api_keys, clouds
 from ..auth.credentials import ApiKey, Credentials, StoredKey
-from ..transport.endpoint import Endpoint, checked_headers
+from ..remote.listing import list_models
+from ..transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint, checked_headers
 from ..types.errors import InputError
 from ..types.spec import ProviderSpec, Quirks
 from .providers import CATALOGUE
@@ -49,23 +50,65 @@ class Provider:
 
     async def list_models(self) -> list[str]:
         """The ids of the models that the provider offers now, in its own order."""
-        from ..remote.listing import list_models
-
         return await list_models(connect(self.spec, **self._connection))
 
     def __repr__(self) -> str:
         return f"<Provider {self.name}>"
 
 
-def provider(name: str, **connection: Any) -> Provider:
-    """The provider of this name. `connection` takes the keywords of `model`, from `base_url` to `headers`."""
+def provider(
+    name: str,
+    *,
+    base_url: str | None = None,
+    api_key: ApiKey | None = None,
+    protocol: str | None = None,
+    transport: Any = None,
+    max_retries: int = MAX_RETRIES,
+    timeout: float = STALL_SECONDS,
+    headers: Mapping[str, str] | None = None,
+) -> Provider:
+    """Get a provider, to see whether it has a key or to list its models.
+
+    Parameters
+    ----------
+    name : str
+        Its name, such as "openai".
+    base_url, api_key, protocol, transport, max_retries, timeout, headers : optional
+        How to reach it, as for `model`.
+
+    Returns
+    -------
+    Provider
+        It has `name`, `default_model`, `key_env`, `is_authenticated` and the coroutine `list_models`.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> rig.provider("openai").key_env
+    ('OPENAI_API_KEY',)
+    """
+    connection: dict[str, Any] = {"base_url": base_url, "api_key": api_key, "protocol": protocol}
+    connection.update(transport=transport, max_retries=max_retries, timeout=timeout, headers=headers)
     spec = spec_named(name)
-    if connection:
-        connect(spec, **connection)  # a bad keyword fails here, and not at the first listing
+    if list(connection.values()) != [None, None, None, None, MAX_RETRIES, STALL_SECONDS, None]:
+        connect(spec, **connection)  # a bad value fails here, and not at the first listing
     return Provider(spec, **connection)
 
 
 def providers() -> list[Provider]:
+    """List every provider that can be named.
+
+    Returns
+    -------
+    list of Provider
+        The built-in ones, those given to `add_provider` and those of installed packages, by name.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> "anthropic" in [provider.name for provider in rig.providers()]
+    True
+    """
     load_plugins()
     return [Provider(spec) for _, spec in sorted(specs.items())]
 
@@ -81,7 +124,40 @@ def add_provider(
     embed_batch: int = 256,
     quirks: Quirks | None = None,
 ) -> Provider:
-    """Make `name/any-model` mean a model at `base_url`. Adding a name again replaces it."""
+    """Make `name/any-model` mean a model at `base_url`. Adding a name again replaces it.
+
+    Parameters
+    ----------
+    name : str
+        Letters, digits, _ and -. It cannot be the name of a built-in provider.
+    base_url : str
+        The server's URL.
+    key_env : str or tuple of str, optional
+        The variables that may hold its key; the first that is set wins. With none, it needs no key.
+    protocol : str, default "openai-chat"
+        What the server speaks; see `model`.
+    headers : dict, optional
+        Headers to send with every request.
+    default_model : str, optional
+        The model that the provider's name alone means.
+    embed_batch : int, default 256
+        The most texts in one embedding request, or 0 if it has no embeddings.
+    quirks : Quirks, optional
+        Where the server departs from its protocol.
+
+    Returns
+    -------
+    Provider
+        The new provider.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> rig.add_provider("lab", base_url="https://llm.example.org/v1", key_env="LAB_API_KEY")
+    <Provider lab>
+    >>> rig.model("lab/any-model").id
+    'lab/any-model'
+    """
     variables = (key_env,) if isinstance(key_env, str) else tuple(key_env or ())
     if not all(isinstance(item, str) and re.fullmatch(r"[A-Za-z_]\w*", item) for item in variables):
         raise InputError("key_env is the name of the variable that holds the key, not the key itself.")
@@ -158,13 +234,40 @@ def shown(name: str) -> str:
 
 
 def login(provider: str, key: str) -> None:
-    """Use this key, ahead of the provider's variable, until the process ends. It is never written down."""
+    """Use a key, ahead of the provider's variable, until the process ends. It is never written down.
+
+    Parameters
+    ----------
+    provider : str
+        The provider's name.
+    key : str
+        The key. Ask for it with `getpass.getpass()`, so that it is not saved in the notebook.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> rig.login("groq", "a-key-of-your-own")
+    >>> rig.provider("groq").is_authenticated
+    True
+    >>> rig.logout("groq")
+    """
     api_keys.logins[spec_named(provider).name] = api_keys.checked(key, api_keys.LOGIN)
     remembered.clear()
 
 
 def logout(provider: str) -> None:
-    """Forget the key given to `login`."""
+    """Forget the key given to `login`. A key in the provider's variable is then used again.
+
+    Parameters
+    ----------
+    provider : str
+        The provider's name.
+
+    Examples
+    --------
+    >>> import rig_nb as rig
+    >>> rig.logout("groq")
+    """
     api_keys.logins.pop(spec_named(provider).name, None)
     remembered.clear()
 
