@@ -28,6 +28,7 @@ from .catalog.directory import (
 )
 from .remote.model import RemoteModel
 from .transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint
+from .types.advice import command
 from .types.errors import InputError
 from .types.info import ModelInfo, Prices
 from .types.model import Model
@@ -260,7 +261,7 @@ def _unknown(name: str, prefix: str, rest: str) -> str:
             return f"{problem} Did you mean ollama/{name}?"
         if close := get_close_matches(name.lower()[:100], known_model_names(), 1, 0.75):
             return f"{problem} Did you mean {close[0]}?"
-    return f"{problem} Write it as PROVIDER/MODEL; `%rig providers` lists the providers."
+    return f"{problem} Write it as PROVIDER/MODEL; {command('providers')} lists the providers."
 
 
 def _original(like: str) -> tuple[str, ModelInfo]:

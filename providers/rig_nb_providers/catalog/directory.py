@@ -13,6 +13,7 @@ from ..auth import addresses, api_keys, clouds
 from ..auth.credentials import ApiKey, Credentials, StoredKey
 from ..remote.listing import list_models
 from ..transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint, checked_headers
+from ..types.advice import command
 from ..types.errors import InputError
 from ..types.spec import ProviderSpec, Quirks
 from .providers import CATALOGUE
@@ -217,7 +218,7 @@ def spec_named(name: str) -> ProviderSpec:
     if name == "local":
         raise InputError("local runs on this machine: it has no key, and no models to list.")
     guess = nearest_provider(str(name))
-    advice = f"Did you mean {guess}?" if guess else "`%rig providers` lists them."
+    advice = f"Did you mean {guess}?" if guess else f"{command('providers')} lists them."
     raise InputError(f"There is no provider named {shown(str(name))}. {advice}")
 
 
