@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from .auth import addresses, api_keys, clouds
 from .auth.allowed import allow_providers, is_allowed, require_allowed
@@ -26,6 +26,7 @@ from .catalog.directory import (
     shown,
     specs,
 )
+from .profiles.families import protocol_for
 from .remote.model import RemoteModel
 from .transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint
 from .types.advice import command
@@ -121,9 +122,9 @@ def model(
         raise InputError(f"Name the model with a string such as 'openai/gpt-4o', not {type(name).__name__}.")
     found: Model
     if plain and (memory := remembered.get(name)):
-        found, spec, settings = memory
+        remembered_model, spec, settings = memory
         if _settings(spec) == settings:
-            return found
+            return cast(Model, remembered_model)
     spec, model_name = _resolve(name, base_url is not None)
     if spec is None:
         if not plain:
@@ -134,13 +135,11 @@ def model(
 
         found = LocalModel(model_name)
     else:
-        if protocol is None and spec.name == "copilot" and "codex" in model_name:
-            protocol = "openai-responses"  # the only one that Copilot serves them on
         endpoint = connect(
             spec,
             base_url=base_url,
             api_key=api_key,
-            protocol=protocol,
+            protocol=protocol or protocol_for(spec, model_name),
             transport=transport,
             max_retries=max_retries,
             timeout=timeout,
@@ -164,9 +163,8 @@ def on_endpoint(
     else:
         like, known = _original(like)
     known = facts.at_provider(known, endpoint.spec, name, endpoint.base_url)
-    return RemoteModel(
-        endpoint, name, protocol, facts.overlaid(known, stated) if stated else known, like=like
-    )
+    info = facts.overlaid(known, stated) if stated else known
+    return RemoteModel(endpoint, name, protocol, info, like=like, make_sibling=on_endpoint)
 
 
 def default_model() -> str:
