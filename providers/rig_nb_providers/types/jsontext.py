@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from .errors import InputError
+from .base_errors import InputError
 from .messages import well_formed
 
 MAX_DEPTH = 200  # the fast parser's own limit

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from .errors import InputError
+from .base_errors import InputError
 
 Json: TypeAlias = dict[str, Any]
 Role: TypeAlias = Literal["system", "user", "assistant"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from .errors import InputError
+from .base_errors import InputError
 from .messages import Json
 
 DEFINITIONS = ("$defs", "definitions")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
-from .errors import InputError
+from .base_errors import InputError
 from .messages import Document, Json, Media, Message, ToolResult
 
 T = TypeVar("T")
