@@ -6,6 +6,8 @@ quick. Editors and type checkers see the same names in `__init__.pyi`.
 
 from importlib import import_module
 
+from .advice import recommend_magics
+
 __version__ = "0.1.0"
 
 _NAMES = {
@@ -18,32 +20,36 @@ _NAMES = {
     "rig_nb_providers.types.model": "Model",
     "rig_nb_providers.types.request": "CompletionRequest ToolDefinition",
     "rig_nb_providers.types.response": "CompletionResponse Usage",
-    ".agents.agent": "Agent Finished",
     ".agents.hooks": "Hook Skip Stop",
-    ".agents.memory": "Fact InMemoryStorage MemoryStorage SQLiteStorage forget memories",
+    ".agents.memory": "Fact InMemoryStorage MemoryStorage SQLiteStorage",
     ".agents.tools": "Tool",
-    ".api.compare": "Comparison acompare compare",
+    ".api.agent": "Agent Finished",
+    ".api.compare": "acompare compare",
+    ".api.configure": "configure",
     ".api.embed": "aembed embed",
     ".api.evaluate": "aevaluate evaluate",
     ".api.extract": "aextract extract",
-    ".api.prompt": "aprompt prompt",
+    ".api.memory": "forget memories",
+    ".api.prompt": "aprompt conversation prompt",
     ".api.runs": "cost runs",
     ".errors": "BudgetExceeded ExtractionStopped InvalidOutput NotStored StoreError TurnLimitExceeded",
     ".evaluation.result": "Evaluation",
     ".jobs.background": "Background",
-    ".limits.estimates": "DryRun",
     ".magics": "load_ipython_extension",
     ".panels.chat": "chat_panel",
     ".panels.compare": "compare_panel",
     ".panels.review": "review",
     ".panels.runs": "runs_panel",
-    ".results.run": "Run ToolUse Turn",
-    ".runtime.conversations": "conversation",
-    ".runtime.settings": "configure",
+    ".results.comparison": "Comparison",
+    ".results.dry_run": "DryRun",
+    ".results.run": "Run",
+    ".results.turn": "ToolUse Turn",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = sorted([*_MODULE_OF, "cache"])
+
+recommend_magics()
 
 
 def __getattr__(name: str) -> object:

@@ -35,8 +35,6 @@ from rig_nb_providers.types.request import ToolDefinition as ToolDefinition
 from rig_nb_providers.types.response import CompletionResponse as CompletionResponse
 from rig_nb_providers.types.response import Usage as Usage
 
-from .agents.agent import Agent as Agent
-from .agents.agent import Finished as Finished
 from .agents.hooks import Hook as Hook
 from .agents.hooks import Skip as Skip
 from .agents.hooks import Stop as Stop
@@ -44,20 +42,23 @@ from .agents.memory import Fact as Fact
 from .agents.memory import InMemoryStorage as InMemoryStorage
 from .agents.memory import MemoryStorage as MemoryStorage
 from .agents.memory import SQLiteStorage as SQLiteStorage
-from .agents.memory import forget as forget
-from .agents.memory import memories as memories
 from .agents.tools import Tool as Tool
 from .api import cache as cache
-from .api.compare import Comparison as Comparison
+from .api.agent import Agent as Agent
+from .api.agent import Finished as Finished
 from .api.compare import acompare as acompare
 from .api.compare import compare as compare
+from .api.configure import configure as configure
 from .api.embed import aembed as aembed
 from .api.embed import embed as embed
 from .api.evaluate import aevaluate as aevaluate
 from .api.evaluate import evaluate as evaluate
 from .api.extract import aextract as aextract
 from .api.extract import extract as extract
+from .api.memory import forget as forget
+from .api.memory import memories as memories
 from .api.prompt import aprompt as aprompt
+from .api.prompt import conversation as conversation
 from .api.prompt import prompt as prompt
 from .api.runs import cost as cost
 from .api.runs import runs as runs
@@ -69,16 +70,15 @@ from .errors import StoreError as StoreError
 from .errors import TurnLimitExceeded as TurnLimitExceeded
 from .evaluation.result import Evaluation as Evaluation
 from .jobs.background import Background as Background
-from .limits.estimates import DryRun as DryRun
 from .magics import load_ipython_extension as load_ipython_extension
 from .panels.chat import chat_panel as chat_panel
 from .panels.compare import compare_panel as compare_panel
 from .panels.review import review as review
 from .panels.runs import runs_panel as runs_panel
+from .results.comparison import Comparison as Comparison
+from .results.dry_run import DryRun as DryRun
 from .results.run import Run as Run
-from .results.run import ToolUse as ToolUse
-from .results.run import Turn as Turn
-from .runtime.conversations import conversation as conversation
-from .runtime.settings import configure as configure
+from .results.turn import ToolUse as ToolUse
+from .results.turn import Turn as Turn
 
 __version__: str

@@ -4,7 +4,8 @@ import pytest
 from support.kernel import Kernel
 from support.server import Server
 
-from rig_nb.runtime import cell, conversations, settings
+from rig_nb.runtime import state
+from rig_nb.runtime.cell_run import CellRun
 from rig_nb_providers import registry
 
 
@@ -26,13 +27,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("RIG_NB_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setattr(settings, "_given", {})
-    monkeypatch.setattr(cell, "_current", cell.CellRun())
-    monkeypatch.setattr(conversations, "_named", {})
-    monkeypatch.setattr(conversations, "_by_cell", {})
-    monkeypatch.setattr(
-        conversations, "_recent", [conversations.Conversation(), conversations.Conversation()]
-    )
+    monkeypatch.setattr(state, "current", state.State())
     yield
     registry.allow_providers(None)
 
@@ -40,7 +35,7 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def next_cell(monkeypatch):
     """Call it to go on as if in a new run of a cell, where identical calls count from the first again."""
-    return lambda: monkeypatch.setattr(cell, "_current", cell.CellRun())
+    return lambda: monkeypatch.setattr(state.current, "cell", CellRun())
 
 
 @pytest.fixture

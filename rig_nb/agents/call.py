@@ -4,88 +4,70 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rig_nb_providers.types.errors import RigError
 from rig_nb_providers.types.messages import ToolResult
-from rig_nb_providers.types.request import CompletionRequest
 
+from ..results.partial import keep_partial
 from ..results.run import Run
-from ..store import answers, log
-from ..store.keys import request_key
+from ..runtime import state
+from ..store import log
 from .hooks import Stop
-from .loop import Loop
-from .runner import Context, Runner
+from .runner import Runner
 from .snapshot import snapshot
 
-paused: dict[str, Callable[[Run], None]] = {}  # by run id: who is to hear when it is resumed and ends
+OnCommit = Callable[[Run], None]
 
 
-@dataclass(slots=True)
-class Call:
-    """`on_commit` hears of the run once it has added to the conversation, however it ended.
-    A resumed call starts from the caller's `results`, by the calls' positions. Its first turns are
-    `logged` already."""
+async def run_call(
+    runner: Runner,
+    *,
+    kind: str = "prompt",
+    on_commit: OnCommit | None = None,
+    results: Sequence[tuple[int, ToolResult]] = (),
+) -> Run:
+    """Drive the runner, set its run's status and log it.
 
-    context: Context
-    loop: Loop
-    run: Run
-    runner: Runner
-    kind: str = "prompt"
-    on_commit: Callable[[Run], None] | None = None
-    results: Sequence[tuple[int, ToolResult]] = ()
-    logged: int = 0
+    `on_commit` hears of the run once it has added to the conversation, however it ended. A resumed call starts
+    from the caller's `results`, by the calls' positions, and its earlier turns are in the log already.
+    """
+    run, logged = runner.run, len(runner.run.turns)
+    try:
+        for position, result in results:
+            await runner.take_result(position, result)
+        await runner.drive()
+        run.status = "ok" if runner.loop.step == "finish" else "pending"
+    except Stop as stop:
+        run.status = "stopped"
+        run.notes.append(f"Stopped: {stop}" if str(stop) else "Stopped.")
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        run.status = "interrupted"
+        raise
+    except BaseException as error:
+        run.status, run.error = "failed", error
+        if isinstance(error, RigError):
+            keep_partial(error, "run", run)
+        raise
+    finally:
+        _conclude(runner, on_commit)
+        log.record(runner.context.replay.db, replace(run, turns=run.turns[logged:]) if logged else run, kind)
+    return run
 
-    @property
-    def first_request(self) -> CompletionRequest:
-        return self.loop.request(self.context.model.info)
 
-    @property
-    def is_stored(self) -> bool:
-        """Whether this question has been answered before, for telling what a batch is likely to cost."""
-        identity = self.context.model.identity
-        if identity is None or not self.context.replays:
-            return False
-        return answers.load(self.context.db, request_key(identity, self.first_request)) is not None
-
-    async def go(self) -> Run:
-        run = self.run
-        try:
-            for position, result in self.results:
-                await self.runner.take_result(position, result)
-            await self.runner.drive()
-            run.status = "ok" if self.loop.step == "finish" else "pending"
-        except Stop as stop:
-            run.status = "stopped"
-            run.notes.append(f"Stopped: {stop}" if str(stop) else "Stopped.")
-        except (asyncio.CancelledError, KeyboardInterrupt):
-            run.status = "interrupted"
-            raise
-        except BaseException as error:
-            run.status, run.error = "failed", error
-            if isinstance(error, RigError):
-                error.run = run
-            raise
-        finally:
-            self._conclude()
-        return run
-
-    def _conclude(self) -> None:
-        run, loop = self.run, self.loop
-        committed = loop.has_committed
-        if run.status == "pending":
-            run.pending = [use.call for use in run.turns[-1].tools if use.status == "pending"]
-            run.state = snapshot(run, loop, self.runner.sample)
-        elif committed and loop.step != "finish":
-            loop.abandon(f"the run was {run.status}" if run.status != "failed" else "the run failed")
-            for use in run.turns[-1].tools:
-                if use.result is None:
-                    use.status = "interrupted"
-        run.messages, run.value = loop.messages, loop.value
-        if self.on_commit and run.status == "pending":
-            paused[run.id] = self.on_commit
-        elif self.on_commit and committed:
-            self.on_commit(run)
-        log.record(
-            self.context.db, replace(run, turns=run.turns[self.logged :]) if self.logged else run, self.kind
-        )
+def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
+    run, loop = runner.run, runner.loop
+    committed = loop.has_committed
+    if run.status == "pending":
+        run.pending = [use.call for use in run.turns[-1].tools if use.status == "pending"]
+        run.state = snapshot(run, loop, runner.sample)
+    elif committed and loop.step != "finish":
+        loop.abandon(f"the run was {run.status}" if run.status != "failed" else "the run failed")
+        for use in run.turns[-1].tools:
+            if use.result is None:
+                use.status = "interrupted"
+    run.messages, run.value = loop.messages, loop.value
+    if on_commit and run.status == "pending":
+        state.current.paused[run.id] = on_commit
+    elif on_commit and committed:
+        on_commit(run)

@@ -11,7 +11,7 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import ToolCall, ToolResult
 from rig_nb_providers.types.request import CompletionRequest
 
-from ..results.run import Turn
+from ..results.turn import Turn
 from ..runtime.caller import on_caller
 
 _POINTS = ("on_request", "on_turn", "on_tool_call", "on_tool_result")

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
-
-from rig_nb_providers.types.errors import InputError
+from typing import Protocol
 
 from ..store.database import database
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 DEFAULT_USER = "default"
 
@@ -77,28 +72,3 @@ class SQLiteStorage:
 def scope_name(name: object) -> str:
     """A user's or session's name as it is kept. Different names stay different."""
     return str(name).encode(errors="backslashreplace").decode()
-
-
-def memories(user: str = DEFAULT_USER, *, storage: MemoryStorage | None = None) -> pd.DataFrame:
-    """A user's remembered facts. `session` is missing for those that hold in every session."""
-    import pandas as pd
-
-    rows = [
-        (fact.handle, fact.text, fact.session or None)
-        for fact in (storage or SQLiteStorage()).facts(scope_name(user))
-    ]
-    return pd.DataFrame(rows, columns=["handle", "text", "session"], dtype="string")
-
-
-def forget(
-    *handles: str, everything: bool = False, user: str = DEFAULT_USER, storage: MemoryStorage | None = None
-) -> int:
-    """Remove the user's facts with these handles, or `everything`, and say how many went."""
-    storage = storage or SQLiteStorage()
-    facts = storage.facts(scope_name(user))
-    for handle in set(handles) - {fact.handle for fact in facts}:
-        raise InputError(f"No fact has the handle {handle!r}. `%rig memory` lists them.")
-    doomed = [fact for fact in facts if everything or fact.handle in handles]
-    for fact in doomed:
-        storage.remove(fact)
-    return len(doomed)

@@ -4,97 +4,83 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from time import perf_counter
-from typing import Any, Literal
+from typing import Literal
 
-from rig_nb_providers.types.errors import InputError, ProviderError
+from rig_nb_providers.types.errors import ProviderError
 from rig_nb_providers.types.events import Done, Event, Progress, ReasoningDelta, Retrying, TextDelta, replay
 from rig_nb_providers.types.info import FREE
 from rig_nb_providers.types.messages import ToolResult
-from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import CompletionRequest
 from rig_nb_providers.types.response import CompletionResponse
 
 from ..errors import InvalidOutput, NotStored
-from ..limits.limiter import Limiter
-from ..results.run import Draft, Run, ToolUse, Turn
-from ..runtime.settings import CacheMode
-from ..store import answers
-from ..store.database import Database
+from ..results.run import Run
+from ..results.turn import Draft, ToolUse, Turn
 from ..store.keys import request_key, sample_key
-from .hooks import Hook, call_hook
+from .context import Context
+from .hooks import call_hook
 from .loop import Loop
+from .replay import in_flight
 from .toolbox import Toolbox
 
 OUTAGES = ("unavailable", "timeout", "stream_cut")
-
-
-@dataclass(slots=True)
-class Context:
-    """What the runs of one call or job share. `listener` hears each model event, `Turn` and `ToolUse`."""
-
-    model: Model
-    db: Database
-    limiter: Limiter
-    cache: CacheMode
-    fresh: bool = False
-    fallback: Model | None = None
-    toolbox: Toolbox | None = None
-    hooks: Sequence[Hook] = ()
-    streamed: bool = False
-    listener: Callable[[Any], None] | None = None
-
-    def __post_init__(self) -> None:
-        if self.cache == "only" and self.fresh:
-            raise InputError("fresh asks for a new answer, but cache is 'only', which sends nothing.")
-        if self.limiter.budget:
-            for model in filter(None, (self.model, self.fallback)):
-                self.limiter.budget.check_priced(model)
-        if self.fallback is None and (name := self.model.info.fallback):
-            declared = self.model.sibling(name)
-            if declared and (declared.info.prices or not self.limiter.budget):
-                self.fallback = declared
-
-    @property
-    def replays(self) -> bool:
-        return self.cache != "off" and not self.fresh and self.model.identity is not None
-
-    def may_replay(self, model_id: str) -> bool:
-        """An answer that a fallback gave stands only while that model is still the fallback."""
-        return model_id == self.model.id or (self.fallback is not None and model_id == self.fallback.id)
 
 
 class Runner:
     """Takes one loop to its end, or to calls that the caller must run, and writes what happens into `run`.
 
     `samples` counts identical calls, and makes this one the next sample. A job instead gives each row's
-    `key`, and says whether it has already found it `missing` from the store.
+    `key` and `sample`, and says whether it has already found it `missing` from the store. Unless `keyed`,
+    nothing is replayed or stored.
     """
 
-    __slots__ = ("_context", "_key", "_loop", "_missing", "_model", "_run", "_samples", "counted", "sample")
+    __slots__ = (
+        "_counted",
+        "_key",
+        "_keyed",
+        "_missing",
+        "_model",
+        "_samples",
+        "context",
+        "loop",
+        "run",
+        "sample",
+    )
 
     def __init__(
         self,
         context: Context,
         loop: Loop,
-        run: Run,
+        run: Run | None = None,
+        *,
         samples: dict[bytes, int] | None = None,
         key: bytes | None = None,
+        sample: int = 0,
         missing: bool = False,
+        keyed: bool = True,
     ) -> None:
-        self._context, self._loop, self._run = context, loop, run
+        self.context, self.loop, self.run = context, loop, run or Run(model=context.model.id)
         # A resumed run stays with the fallback, if it had come to that.
-        self._model = (
-            context.fallback if context.fallback and run.model != context.model.id else context.model
-        )
-        self._samples, self._key, self._missing = samples, key, missing
-        self.sample = 0
-        self.counted: bytes | None = None
+        fell_back = self.run.model != context.model.id
+        self._model = context.fallback if context.fallback and fell_back else context.model
+        self._samples, self._key, self.sample = samples, key, sample
+        self._missing, self._keyed = missing, keyed
+        self._counted: bytes | None = None
+
+    @property
+    def first_request(self) -> CompletionRequest:
+        return self.loop.request(self.context.model.info)
+
+    async def is_stored(self) -> bool:
+        """Whether this question has been answered before, for telling what a batch is likely to cost."""
+        replay = self.context.replay
+        return bool(replay.identity and await replay.find([request_key(replay.identity, self.first_request)]))
 
     async def drive(self) -> None:
-        loop = self._loop
+        loop = self.loop
         try:
             while loop.step != "finish":
                 if loop.step == "call_model":
@@ -103,24 +89,39 @@ class Runner:
                     return
         except BaseException:
             # A call that got no answer gives its sample number back, so that the next try is the one replayed.
-            samples, key = self._samples, self.counted
+            samples, key = self._samples, self._counted
             if samples and key and samples[key] == self.sample + 1 and not loop.has_committed:
                 samples[key] = self.sample
             raise
 
     async def _get_answer(self) -> None:
-        """One accepted answer. However it was reached, it is stored under the first request's key."""
-        context, loop, turns = self._context, self._loop, self._run.turns
-        request = loop.request(self._model.info)
+        """One accepted answer, from the store or else from the model."""
+        context = self.context
+        request = self.loop.request(self._model.info)
+        key, missing, self._key, self._missing = self._key, self._missing, None, False
         if context.hooks:
-            request = await self._hooked(request)
-        key, missing = self._key or self._key_of(request), self._missing
-        self._key, self._missing = None, False
-        if key and not missing and context.replays and (stored := self._replay(key)):
-            return await self._announce(stored)
+            request, key, missing = await self._hooked(request), None, False
+        key = key or self._key_of(request)
+        if key is None or not context.replay.reads:
+            return await self._buy(request, key)
+        while key in in_flight:  # the same request is under way, and its answer will do
+            landed = in_flight[key] = in_flight[key] or asyncio.Event()
+            await landed.wait()
+        in_flight[key] = None
+        try:
+            if (not missing or context.replay.is_outdated) and (stored := await self._replay(key)):
+                return await self._announce(stored)
+            await self._buy(request, key)
+        finally:
+            if waiting := in_flight.pop(key):
+                waiting.set()
+
+    async def _buy(self, request: CompletionRequest, key: bytes | None) -> None:
+        """Ask until an answer is accepted. However it was reached, it is stored under the first request's key."""
+        context, loop, turns = self.context, self.loop, self.run.turns
         first = len(turns)
         while True:
-            if context.cache == "only" and self._model.identity is not None:
+            if context.replay.mode == "only" and self._model.identity is not None:
                 raise NotStored(
                     f"No stored answer from {self._model.id} fits this request, and cache is 'only'."
                 )
@@ -137,38 +138,38 @@ class Runner:
                 # An answer that the budget cut short is not the answer to the request as it was keyed.
                 lowered = sent.max_tokens not in (request.max_tokens, self._model.info.output_tokens)
                 whole = not (lowered and turn.finish_reason == "length")
-                if key and whole and not turn.rejected and context.cache == "on" and self._model.identity:
-                    answers.save(context.db, key, verdict.content, turns[first:])
+                if key and whole and not turn.rejected and self._model.identity:
+                    context.replay.save(key, verdict.content, turns[first:])
                 if loop.calls or context.listener or context.hooks:
                     await self._announce(turn)
                 if not turn.rejected:
-                    return None
+                    return
             request = await self._hooked(loop.request(self._model.info))
 
     async def _hooked(self, request: CompletionRequest) -> CompletionRequest:
-        for hook in self._context.hooks:
+        for hook in self.context.hooks:
             request = copy.deepcopy(request)  # a hook may change it in place; the history must not follow
             request = replace(await call_hook(hook, "on_request", request) or request)
         return request
 
     def _key_of(self, request: CompletionRequest) -> bytes | None:
-        identity = self._context.model.identity
-        if identity is None or self._context.cache == "off":
+        identity = self.context.replay.identity
+        if identity is None or not self._keyed or self.context.replay.mode == "off":
             return None
-        key = request_key(identity, replace(request, max_tokens=None) if self._loop.plan.own_cap else request)
-        if self._samples is not None and self.counted is None:
-            self.counted, self.sample = key, self._samples.get(key, 0)
+        key = request_key(identity, replace(request, max_tokens=None) if self.loop.plan.own_cap else request)
+        if self._samples is not None and self._counted is None:
+            self._counted, self.sample = key, self._samples.get(key, 0)
             self._samples[key] = self.sample + 1
         return sample_key(key, self.sample)
 
-    def _replay(self, key: bytes) -> Turn | None:
-        context = self._context
-        turn = answers.load(context.db, key)
-        if turn is None or not context.may_replay(turn.model) or not self._loop.replayed(turn.response):
+    async def _replay(self, key: bytes) -> Turn | None:
+        context = self.context
+        stored = (await context.replay.find([key], whole=True)).get(key)
+        if not (stored and (turn := stored.as_turn()) and self.loop.replayed(turn.response)):
             return None
         if turn.model != self._model.id:
             self._fall_back("did not answer when this was stored")
-        self._run.turns.append(turn)
+        self.run.turns.append(turn)
         if context.listener:
             for event in replay(turn.model, turn.response):
                 self._forward(event)
@@ -176,7 +177,7 @@ class Runner:
 
     async def _ask(self, request: CompletionRequest) -> Turn | None:
         """The model's next turn, or None if the fallback is to be asked instead."""
-        context, run, model = self._context, self._run, self._model
+        context, run, model = self.context, self.run, self._model
         draft = run.draft = Draft(model.id, perf_counter())
         try:
             response, cost = await context.limiter.complete(
@@ -197,7 +198,7 @@ class Runner:
         turn = self._keep(draft, response, cost)
         if response.finish_reason != "content_filter":
             return turn
-        self._loop.discard(response)
+        self.loop.discard(response)
         if self._fall_back("refused"):
             return None
         said = f": {response.refusal}" if response.refusal else "."
@@ -207,10 +208,15 @@ class Runner:
 
     def _keep(self, draft: Draft, response: CompletionResponse, cost: float | None) -> Turn:
         turn = Turn(
-            draft.model, response, cost, perf_counter() - draft.started, draft.first_token_s, None, cost
+            model=draft.model,
+            response=response,
+            cost_usd=cost,
+            latency_s=perf_counter() - draft.started,
+            first_token_s=draft.first_token_s,
+            first_cost_usd=cost,
         )
-        self._run.draft = None
-        self._run.turns.append(turn)
+        self.run.draft = None
+        self.run.turns.append(turn)
         return turn
 
     def _keep_unfinished(
@@ -220,7 +226,7 @@ class Runner:
         self._keep(draft, part, 0.0 if self._model.info.prices == FREE else None).broken = how
 
     def _hear(self, event: Event) -> None:
-        if (draft := self._run.draft) is None:
+        if (draft := self.run.draft) is None:
             return
         if isinstance(event, TextDelta | ReasoningDelta):
             (draft.text if isinstance(event, TextDelta) else draft.reasoning).append(event.text)
@@ -234,45 +240,45 @@ class Runner:
         self._forward(event)
 
     def _forward(self, event: Event) -> None:
-        if self._context.listener and not isinstance(event, Done):
-            self._context.listener(event)
+        if self.context.listener and not isinstance(event, Done):
+            self.context.listener(event)
 
     def _fall_back(self, reason: str) -> bool:
-        fallback = self._context.fallback
+        fallback = self.context.fallback
         if fallback is None or self._model is fallback:
             return False
-        self._run.notes.append(f"{self._model.id} {reason}, so {fallback.id} was asked instead.")
-        self._model, self._run.model = fallback, fallback.id
+        self.run.notes.append(f"{self._model.id} {reason}, so {fallback.id} was asked instead.")
+        self._model, self.run.model = fallback, fallback.id
         return True
 
     async def _announce(self, turn: Turn) -> None:
-        turn.tools = tuple(map(ToolUse, self._loop.calls))
-        if self._context.listener:
-            self._context.listener(turn)
-        for hook in self._context.hooks:
+        turn.tools = tuple(map(ToolUse, self.loop.calls))
+        if self.context.listener:
+            self.context.listener(turn)
+        for hook in self.context.hooks:
             await call_hook(hook, "on_turn", turn)
 
     async def _use_tools(self) -> bool:
         """Whether every call now has its result."""
-        for position, _ in self._loop.open_calls:
+        for position, _ in self.loop.open_calls:
             await self._resolve(position, self._toolbox.use)
-        return self._loop.step != "call_tools"
+        return self.loop.step != "call_tools"
 
     async def take_result(self, position: int, result: ToolResult) -> None:
         """Accept the result of a call that the caller ran."""
         await self._resolve(position, lambda use: self._toolbox.finish(use, result))
 
     async def _resolve(self, position: int, work: Callable[[ToolUse], Awaitable[None]]) -> None:
-        use = self._run.turns[-1].tools[position]
+        use = self.run.turns[-1].tools[position]
         try:
             await work(use)
         finally:
             # Also when a hook then stops the run: the tool did run, and the history must say so.
             if use.result:
-                self._loop.resolved(position, replace(use.result, name=self._loop.calls[position].name))
-        if self._context.listener:
-            self._context.listener(use)
+                self.loop.resolved(position, replace(use.result, name=self.loop.calls[position].name))
+        if self.context.listener:
+            self.context.listener(use)
 
     @property
     def _toolbox(self) -> Toolbox:
-        return self._context.toolbox or Toolbox((), self._context.hooks, False)
+        return self.context.toolbox or Toolbox((), self.context.hooks, False)

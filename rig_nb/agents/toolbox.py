@@ -17,7 +17,7 @@ from rig_nb_providers.types.messages import Media, ToolCall, ToolResult
 
 from ..inputs.attachments import attachment, is_picture
 from ..inputs.values import as_text
-from ..results.run import ToolStatus, ToolUse
+from ..results.turn import ToolStatus, ToolUse
 from ..runtime import caller
 from .hooks import Hook, Skip, Stop, call_hook
 from .tools import BadArguments, Tool, ToolLike, by_name, definition_of

@@ -64,7 +64,7 @@ def export(path: str | os.PathLike[str]) -> int:
     with _other_store(path, create=True) as target, target:
         target.execute("BEGIN IMMEDIATE")
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            rows = answers.load_many(db, keys[start : start + _KEYS_AT_ONCE], whole=True)
+            rows = answers.load(db, keys[start : start + _KEYS_AT_ONCE])
             insert(target, "answers", list(rows.values()))
             count += len(rows)
     return count

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rig_nb_providers.collector import fewer_collections
 from rig_nb_providers.embeddings import batching
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json, well_formed
@@ -20,31 +19,60 @@ from rig_nb_providers.types.tokens import BYTES_PER_TOKEN
 
 from ..errors import NotStored
 from ..inputs.values import cell_text
-from ..limits.budgets import Budget, Forecast, Limit, SoftLimit
+from ..limits.budgets import Budget, Limit, SoftLimit
 from ..limits.limiter import limit_for
-from ..runtime import bridge, settings
-from ..runtime.bridge import Work
+from ..results.dry_run import Forecast
+from ..runtime import settings
+from ..runtime.bridge import Work, wait
+from ..runtime.public import awaitable, public
 from ..store import answers
 from ..store.database import database
 from ..store.keys import Keys, canonical
 from ..store.log import JobEntry
 
 _FLOAT = np.dtype("<f4")
-_REST_OF_ROW = ("embedding", None, None, None, *answers.usage_row(Usage()))
 
 
-def embed_work(
+@public
+def embed(
     texts: Iterable[Any] | str,
     *,
     model: str | Model,
     params: Json | None = None,
     fresh: bool = False,
     budget: float | None = None,
-) -> Work[NDArray[np.float32]]:
-    """An array with a row for each text, in order. A missing or blank text has a row of NaN.
+) -> NDArray[np.float32]:
+    """Turn texts into vectors. Equal texts are sent once, and each batch is stored as it lands.
 
-    Equal texts are sent once, and each batch is stored as it lands. `params` go to the provider.
+    Parameters
+    ----------
+    texts : list or Series of str
+        The texts.
+    model : str or Model
+        An embedding model, such as "text-embedding-3-small".
+    params : dict, optional
+        Further fields for the provider's request body, such as `dimensions`.
+    fresh : bool
+        Ask again although vectors are stored, and replace them.
+    budget : float, optional
+        The most that may be spent, in US dollars.
+
+    Returns
+    -------
+    numpy.ndarray
+        A row for each text, in order. A missing or blank text has a row of NaN.
+
+    Examples
+    --------
+    >>> len(rig.embed(["a kettle", "a lamp"], model="text-embedding-3-small"))
+    2
     """
+    return wait(_work(**locals()))
+
+
+def _work(
+    texts: Any, model: str | Model, params: Json | None, fresh: bool, budget: float | None
+) -> Work[NDArray[np.float32]]:
     if getattr(texts, "ndim", 1) != 1 or not isinstance(texts, Iterable):
         raise InputError('rig.embed takes a list or one column of texts, such as df["text"].')
     cells = map(cell_text, [texts] if isinstance(texts, str) else texts)
@@ -55,29 +83,28 @@ def embed_work(
     return Work(lambda: job.run(limit, fresh))
 
 
-embed, aembed = bridge.blocking(embed_work), bridge.awaitable(embed_work)
+aembed = awaitable(embed, _work)
 
 
 class _Embedding:
     def __init__(self, model: Model, texts: list[str | None], params: Json | None) -> None:
         self._model, self._texts, self._params = model, texts, params
         self._db, self._mode = database(), settings.cache_mode()
-        self._keys = Keys(model.identity or model.id, b"embedding" + canonical(params or {})).of_texts(texts)
+        self._keys = Keys(model.identity or model.id, b"embedding" + canonical(params or {})).of_each(texts)
         self._vectors: dict[bytes | None, bytes] = {}
         self._entry = JobEntry("embed", model.id, "", len(texts))
 
     async def run(self, limit: Limit, fresh: bool) -> NDArray[np.float32]:
         if self._mode != "off" and not fresh:
-            stored = answers.load_many(self._db, self._keys, whole=True)
-            self._vectors = {key: row[answers.CONTENT] for key, row in stored.items()}
+            stored = answers.load(self._db, self._keys)
+            self._vectors = {key: row.content for key, row in stored.items()}
         pairs = zip(self._keys, self._texts, strict=True)
         missing = {key: text for key, text in pairs if key and text and key not in self._vectors}
         if missing and self._mode == "only":
             raise NotStored(f"{len(missing):,} texts have no stored vector, and cache is 'only'.")
         try:
             if missing:
-                with fewer_collections():
-                    await self._ask(list(missing), list(missing.values()), limit)
+                await self._ask(list(missing), list(missing.values()), limit)
         except BaseException as error:
             self._entry.record(
                 self._db, "failed" if isinstance(error, Exception) else "interrupted", "", str(error)
@@ -105,7 +132,7 @@ class _Embedding:
             for key, vector in zip(keys[start : start + len(vectors)], vectors, strict=True):
                 data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
                 if self._mode == "on":
-                    answers.keep(self._db, (key, model.id, now, "", data, *_REST_OF_ROW))
+                    answers.keep(self._db, answers.StoredAnswer(key, model.id, now, "", data, "embedding"))
             self._entry.tally(model.id).add(usage, cost)
             self._entry.record(self._db, "running")
 

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json, Message
 from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import Effort
 
-from ..agents.agent import Agent, AgentOptions
-from ..display.watch import watch_run
+from ..agents.call import run_call
+from ..agents.config import AgentConfig
+from ..agents.hooks import Hook
+from ..agents.memory import DEFAULT_USER, MemoryStorage
+from ..agents.plan import MAX_TURNS
+from ..agents.toolbox import Approve
+from ..agents.tools import ToolLike
+from ..display.watch import watch
 from ..inputs.question import Question
-from ..limits.estimates import DryRun, estimate
-from ..runtime import bridge, cell
-from ..runtime.bridge import Work
-from ..runtime.conversations import place_for
+from ..limits.budgets import Budget
+from ..results.comparison import Comparison
+from ..results.dry_run import DryRun, estimate
+from ..results.run import Run
+from ..runtime import cell, state
+from ..runtime.bridge import Work, ready, wait
+from ..runtime.public import awaitable, public
+from .compare import compare_work
 
 
-def prompt_work(
+@public
+def prompt(
     text: Any,
     model: str | Model | None = None,
     *,
@@ -28,60 +42,184 @@ def prompt_work(
     repeat: int | None = None,
     error: bool = False,
     variables: Mapping[str, Any] | None = None,
+    system: str | None = None,
+    segments: Sequence[str] = (),
+    documents: Sequence[Any] = (),
+    tools: Sequence[ToolLike] = (),
+    tool_choice: str | None = None,
+    approve: Approve = False,
+    max_turns: int = MAX_TURNS,
+    memory: bool | MemoryStorage = False,
+    user: str = DEFAULT_USER,
+    session: str | None = None,
+    fallback: str | Model | None = None,
+    hooks: Sequence[Hook] = (),
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    reasoning: Effort | None = None,
+    params: Json | None = None,
+    budget: float | Budget | None = None,
     fresh: bool = False,
     dry_run: bool = False,
     show: bool = False,
-    **options: Unpack[AgentOptions],
-) -> Work[Any]:
-    """Ask a model, and return the `Run`.
+) -> Run | Comparison | DryRun:
+    """Ask a model one question, alone or in a conversation.
 
-    schema: the answer's type; `run.value` is then the validated object.
-    attach: files, URLs or figures.
-    chat, continue_: go on with the named conversation, or from the last prompt.
-    repeat: take this many samples, and return a `Comparison`.
-    error: include the last failing cell and its traceback.
-    variables: fill in `{name}` from these. Without them the text is sent as it is.
-    fresh: ask again although the answer is stored, and replace it.
-    dry_run: send nothing, and return a `DryRun`.
-    show: stream the answer into the cell or terminal.
+    Parameters
+    ----------
+    text : str or Message
+        The prompt.
+    model : str or Model, optional
+        A name such as "gpt-6-luna" or "anthropic/claude-sonnet-5-6", or a `rig.model`. By default, the
+        configured model.
+    schema : str, type or dict, optional
+        The answer's type: the compact form ("name, age int"), a class or a JSON Schema. `run.value` is then
+        the validated object.
+    attach : path, URL, figure or a list of them
+        Files to send with the prompt.
+    chat : str, optional
+        Go on with the conversation of this name, or begin it.
+    continue_ : bool
+        Go on from the last prompt.
+    repeat : int, optional
+        Take this many samples, and return a `Comparison`.
+    error : bool
+        Include the last failing cell and its traceback.
+    variables : dict, optional
+        Values for each `{name}` in the text. Without them the text is sent as it is.
+    system : str, optional
+        The system prompt.
+    segments : list of str
+        More system text, which follows the remembered facts.
+    documents : list of str, Path or Document
+        Background that leads the first user message. A string is a text, never a path.
+    tools : list of function or Tool
+        What the model may call.
+    tool_choice : str, optional
+        "auto", "none", "required" or a tool's name. A forced call binds the opening turn only.
+    approve : bool or function
+        True asks before each tool call. A function is given the call, and decides.
+    max_turns : int
+        The most answers that the model may give in one call.
+    memory : bool or MemoryStorage
+        Let the model record facts that outlast the conversation.
+    user : str
+        Whose facts those are.
+    session : str, optional
+        The scope of the facts that hold in one session only.
+    fallback : str or Model, optional
+        The model that takes over after a refusal or an outage.
+    hooks : list of Hook
+        Objects that watch or steer each request, turn and tool call.
+    temperature : float, optional
+        From 0 to 2. By default, the provider's own.
+    max_tokens : int, optional
+        The most tokens in each answer, reasoning included.
+    reasoning : {"off", "low", "medium", "high"}, optional
+        How much the model is to think.
+    params : dict, optional
+        Further fields for the provider's request body.
+    budget : float, optional
+        The most that may be spent, in US dollars.
+    fresh : bool
+        Ask again although the answer is stored, and replace it.
+    dry_run : bool
+        Send nothing, and return a `DryRun` with the likely cost.
+    show : bool
+        Stream the answer into the cell or terminal.
 
-    The other keywords (system, tools, temperature, max_tokens, budget and so on) are those of `Agent`.
+    Returns
+    -------
+    Run
+        The answer, with its turns, usage and cost. `repeat` gives a `Comparison`, and `dry_run` a `DryRun`.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?", model="gpt-6-luna", system="Be brief.")
+    >>> run.status
+    'ok'
     """
-    if repeat is not None:
-        if chat is not None or continue_:
-            raise InputError("A conversation takes one answer at a time. Leave out repeat.")
-        from .compare import compare_work
+    return wait(_work(**locals()))
 
-        return compare_work(
-            [text],
-            models=[model],
-            repeat=repeat,
-            schema=schema,
-            attach=attach,
-            error=error,
-            variables=variables,
-            fresh=fresh,
-            dry_run=dry_run,
-            show=show,
-            **options,
-        )
+
+def _work(
+    text: Any,
+    model: str | Model | None,
+    chat: str | None,
+    continue_: bool,
+    repeat: int | None,
+    **options: Any,
+) -> Work[Run | Comparison | DryRun]:
+    if repeat is None:
+        return _one_answer(text, model, chat, continue_, **options)
+    if chat is not None or continue_:
+        raise InputError("A conversation takes one answer at a time. Leave out repeat.")
+    return compare_work([text], models=[model], repeat=repeat, **options)
+
+
+aprompt = awaitable(prompt, _work)
+
+
+def _one_answer(
+    text: Any,
+    model: str | Model | None,
+    chat: str | None,
+    continue_: bool,
+    *,
+    schema: Any,
+    attach: Any,
+    error: bool,
+    variables: Mapping[str, Any] | None,
+    fresh: bool,
+    dry_run: bool,
+    show: bool,
+    **options: Any,
+) -> Work[Any]:
     question = Question.of(text, attach, variables, error)
-    place = place_for(cell.current(), chat, continue_)
-    given = {**options, "model": model} if model else options
-    inherited = place.earlier[-1].settings if place.earlier else {"session": chat}
-    agent = Agent(**{**inherited, **given})
-    context = agent.context(fresh=fresh, streamed=show)
-    call = agent.call(question.text, place.history, schema=schema, attach=question.attach, context=context)
-    call.run.notes += question.notes
+    conversations = state.current.conversations
+    place = conversations.place_for(cell.current(), chat, continue_)
+    options["model"] = model or None
+    for name, value in (place.earlier[-1].settings if place.earlier else {"session": chat}).items():
+        if options[name] is None or (type(options[name]) is tuple and not options[name]):
+            options[name] = value
+    config = AgentConfig(**options)
+    runner = config.runner(
+        config.context(fresh=fresh, streamed=show),
+        question.text,
+        place.history,
+        schema=schema,
+        attach=question.attach,
+        notes=question.notes if place.begins else [*question.notes, place.describe(chat)],
+    )
     if dry_run:
-        return bridge.ready(DryRun([estimate(agent.model, [call.first_request], question.notes)]))
-    if not place.begins:
-        call.kind = "chat"
-        call.run.notes.append(place.describe(chat))
-    kept = {"model": agent.model, "system": agent.plan.system, "documents": agent.plan.documents}
-    kept["session"] = options.get("session", inherited["session"])
-    call.on_commit = lambda run: place.commit(run.messages, kept)
-    return watch_run(call.go, call.run, show)
+        return ready(DryRun([estimate(config.model, [runner.first_request], question.notes)]))
+
+    def commit(run: Run) -> None:
+        kept = {"model": config.model, "system": config.plan.system, "documents": config.plan.documents}
+        conversations.commit(place, run.messages, {**kept, "session": options["session"]})
+
+    kind = "prompt" if place.begins else "chat"
+    return watch(partial(run_call, runner, kind=kind, on_commit=commit), runner.run, show)
 
 
-prompt, aprompt = bridge.blocking(prompt_work), bridge.awaitable(prompt_work)
+@public
+def conversation(name: str) -> list[Message]:
+    """The messages of a named conversation.
+
+    Parameters
+    ----------
+    name : str
+        The name that was given as `chat`, or after `--chat`.
+
+    Returns
+    -------
+    list of Message
+        Its questions and answers in order, without the system text.
+
+    Examples
+    --------
+    >>> run = rig.prompt("Name one thing to see in Lisbon.", chat="trip")
+    >>> [message.role for message in rig.conversation("trip")]
+    ['user', 'assistant']
+    """
+    return state.current.conversations.messages(name)

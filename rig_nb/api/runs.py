@@ -2,51 +2,25 @@
 
 from __future__ import annotations
 
-import re
 import time
 from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 import pandas as pd
 
+from rig_nb_providers.types.durations import parse_duration
 from rig_nb_providers.types.errors import InputError
 
+from ..results import tables
+from ..results.tables import RUN_COLUMNS, TURN_COLUMNS
+from ..runtime.public import public
 from ..store import log
 from ..store.database import Database, database
-from ..store.format import USAGE
-
-if TYPE_CHECKING:
-    from ..results.run import Run
 
 When = str | timedelta | date
 
-_RUN = [
-    "run",
-    "kernel",
-    "time",
-    "kind",
-    "model",
-    "status",
-    "error",
-    "system",
-    "prompt",
-    "text",
-    "rows",
-    "turns",
-]
-_RUN += ["cached", "cost_usd", "latency_s", *USAGE]
-_TURN = ["run", "turn", "model", "finish_reason", "reasoning", "text", "tool_calls", "requests"]
-_TURN += ["cached", "cost_usd", "latency_s", "first_token_s", *USAGE]
-_DTYPES: dict[str, Any] = {
-    **dict.fromkeys(["turn", "turns", "requests", *USAGE], "int64"),
-    **dict.fromkeys(["time", "cost_usd", "latency_s", "first_token_s"], "float64"),
-    "rows": "Int64",
-    "cached": "bool",
-}
-_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?", re.IGNORECASE)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
-
+@public
 def runs(by: Literal["run", "turn"] = "run", *, since: When | None = None) -> pd.DataFrame:
     """This kernel's runs, oldest first; with `since` ("7d", "12h", a date or "all"), every kernel's.
 
@@ -57,25 +31,22 @@ def runs(by: Literal["run", "turn"] = "run", *, since: When | None = None) -> pd
     db = database()
     db.flush()
     where, value = ("kernel = ?", log.kernel_id()) if since is None else ("time >= ?", moment(since))
-    frame = _table(db, "runs", _RUN, where, value)
+    frame = _table(db, "runs", RUN_COLUMNS, where, value)
     frame = frame[frame["kernel"] == value if since is None else frame["time"] >= value]
     frame = frame.sort_values("time", kind="stable", ignore_index=True).drop(columns="kernel")
     frame["time"] = pd.to_datetime(frame["time"], unit="s", utc=True).dt.floor("ms")
     if by == "run":
         return frame
-    turns = _table(db, "turns", _TURN, f"run IN (SELECT run FROM runs WHERE {where})", value)
+    turns = _table(db, "turns", TURN_COLUMNS, f"run IN (SELECT run FROM runs WHERE {where})", value)
     return frame[["run", "time", "kind"]].merge(turns.sort_values("turn", kind="stable"), on="run")
 
 
 def turns_of(run_id: str) -> pd.DataFrame:
-    turns = _table(database(), "turns", _TURN, "run = ?", run_id)
+    turns = _table(database(), "turns", TURN_COLUMNS, "run = ?", run_id)
     return turns[turns["run"] == run_id].sort_values("turn", ignore_index=True)
 
 
-def turns_frame(run: Run) -> pd.DataFrame:
-    return _frame(log.turn_rows(run), _TURN)
-
-
+@public
 def cost(since: When = "30d") -> pd.DataFrame:
     """The spend by day (in local time) and model. Where any cost is unknown, so is `cost_usd`, and
     `known_cost_usd` sums the rest."""
@@ -98,8 +69,8 @@ def moment(when: When) -> float:
     text = str(when).strip()
     if text == "all":
         return 0.0
-    if span := _SPAN.fullmatch(text):
-        return time.time() - float(span[1]) * _SECONDS[span[2][0].lower()]
+    if (seconds := parse_duration(text)) is not None:
+        return time.time() - seconds
     try:
         return datetime.fromisoformat(text).timestamp()
     except ValueError:
@@ -111,10 +82,5 @@ def moment(when: When) -> float:
 def _table(db: Database, table: str, columns: list[str], where: str, value: object) -> pd.DataFrame:
     """The matching rows in the file, and all that could not be written to it."""
     unwritten = list(db.unwritten[table].copy().values())
-    frame = _frame(db.read(f"SELECT * FROM {table} WHERE {where}", (value,)) + unwritten, columns)
+    frame = tables.frame(db.read(f"SELECT * FROM {table} WHERE {where}", (value,)) + unwritten, columns)
     return frame.drop_duplicates(columns[: 1 if table == "runs" else 2], keep="last") if unwritten else frame
-
-
-def _frame(rows: list[tuple[Any, ...]], columns: list[str]) -> pd.DataFrame:
-    frame = pd.DataFrame.from_records(rows, columns=columns)
-    return frame.astype({name: _DTYPES[name] for name in columns if name in _DTYPES})

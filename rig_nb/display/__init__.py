@@ -1,2 +1,1 @@
-"""From runs and jobs to the states that the widgets draw. Nothing heavy is imported until there is
-something to show."""
+"""Showing work while it goes on. Nothing heavy is imported until there is something to show."""

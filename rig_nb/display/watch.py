@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..results.partial import Kind, keep_partial
+from ..results.run import Run
 from ..runtime import cell
 from ..runtime.bridge import Work
-from .notice import StandardError
+from .standard_error import StandardError
 
 if TYPE_CHECKING:
     from rig_nb_widgets.live import Live
     from rig_nb_widgets.views import Drawable
 
-    from ..api.compare import Comparison
-    from ..results.run import Run
+    from ..results.comparison import Comparison
 
 T = TypeVar("T")
 
@@ -48,34 +48,11 @@ class Screen:
         self._open().close(state)
 
 
-def watch_run(go: Callable[[], Awaitable[T]], run: Run, show: bool) -> Work[T]:
-    def state() -> Drawable:
-        from .answers import answer_state
-
-        return answer_state(run)
-
-    return _watched(go, [run], state, show, "run", run)
-
-
-def watch_comparison(go: Callable[[], Awaitable[T]], comparison: Comparison, show: bool) -> Work[T]:
-    def state() -> Drawable:
-        from .answers import comparison_state
-
-        return comparison_state(comparison)
-
-    return _watched(go, comparison.runs, state, show, "comparison", comparison)
-
-
-def _watched(
-    go: Callable[[], Awaitable[T]],
-    runs: Sequence[Run],
-    state: Callable[[], Drawable],
-    show: bool,
-    name: str,
-    result: object,
-) -> Work[T]:
+def watch(go: Callable[[], Awaitable[T]], result: Run | Comparison, show: bool) -> Work[T]:
     """Unless asked to `show`, only a download is worth the user's eye, and only while it lasts."""
-    screen = Screen(show)
+    screen, state = Screen(show), result.view
+    kind: Kind = "run" if isinstance(result, Run) else "comparison"
+    runs = [result] if isinstance(result, Run) else result.runs
 
     def draw() -> None:
         if show:
@@ -83,14 +60,14 @@ def _watched(
         elif progress := next(
             (draft.progress for run in runs if (draft := run.draft) and draft.progress), None
         ):
-            from .answers import download_view
+            from ..results.states import download_view
 
             screen.update(download_view(progress))
         elif screen.is_open:
             screen.update(())
 
     def close(error: BaseException | None) -> None:
-        keep_on(error, name, result)
+        keep_partial(error, kind, result)
         # A failure that left nothing to read is told by its error alone.
         if show and (len(runs) > 1 or runs[0].turns or not isinstance(error, Exception)):
             screen.close(state())
@@ -98,10 +75,3 @@ def _watched(
             screen.close(())
 
     return Work(go, draw, close, result)
-
-
-def keep_on(error: BaseException | None, name: str, result: object) -> None:
-    """Let whoever catches an interrupt have what was done by then."""
-    if error is not None:
-        with suppress(AttributeError):
-            setattr(error, name, result)

@@ -1,4 +1,4 @@
-"""Limits on what is spent: the user's budget, or the default allowance."""
+"""Limits on what is spent: the user's budget, or the default soft limit."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.response import Usage
 from rig_nb_widgets.wording import dollars
 
 from ..errors import BudgetExceeded
 from ..inputs.arguments import is_number
+from ..results.dry_run import Forecast
 from ..runtime import caller
 
 if TYPE_CHECKING:
@@ -21,30 +22,7 @@ if TYPE_CHECKING:
 
 ASK_AT_DOLLARS = 10.0
 ASK_AT_TOKENS = 5_000_000
-_BROKE_OFF = ("timeout", "stream_cut", "bad_response")
 _TOKEN_WORTH = ASK_AT_DOLLARS / ASK_AT_TOKENS
-
-
-def may_be_billed(error: BaseException) -> bool:
-    """Whether an attempt that ended so may have cost something that nobody reported."""
-    return not isinstance(error, RigError) or getattr(error, "category", None) in _BROKE_OFF
-
-
-class Forecast(NamedTuple):
-    """So many requests of about this size. Prices may depend on a request's size, so it is not summed first."""
-
-    model: Model
-    each: Usage
-    requests: int = 1
-
-    @property
-    def usage(self) -> Usage:
-        return Usage(self.each.input_tokens * self.requests, self.each.output_tokens * self.requests)
-
-    @property
-    def cost_usd(self) -> float | None:
-        cost = self.model.info.cost(self.each) if self.requests else 0.0
-        return cost and cost * self.requests
 
 
 class Limit(ABC):

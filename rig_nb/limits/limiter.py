@@ -1,4 +1,4 @@
-"""Every request of a call or job passes one gate, which holds it to the user's limits on money and rate."""
+"""Every request of a call or job passes one limiter, which holds it to the user's limits on money and rate."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.events import Event, Listener, Retrying
 from rig_nb_providers.types.model import CallOptions, Model
 from rig_nb_providers.types.request import CompletionRequest
@@ -17,8 +17,10 @@ from rig_nb_providers.types.response import CompletionResponse, Usage
 from rig_nb_providers.types.tokens import estimate_tokens, most_tokens
 
 from ..inputs.arguments import is_number
+from ..results.dry_run import Forecast
+from ..results.run import may_be_billed
 from ..runtime import cell
-from .budgets import Budget, Forecast, Limit, SoftLimit, may_be_billed
+from .budgets import Budget, Limit, SoftLimit
 
 _DEFAULT_CAP = 8192
 _LEAST_CAP = 16
@@ -27,7 +29,7 @@ _OUTPUT_PARAMS = {"n", "best_of", "candidatecount", "maxtokens", "maxcompletiont
 
 
 def limit_for(budget: float | Budget | None) -> Limit:
-    """The user's budget, or else the cell's allowance. Outside IPython each call has its own."""
+    """The user's budget, or else the cell's soft limit. Outside IPython each call has its own."""
     if budget is not None:
         return budget if isinstance(budget, Budget) else Budget(budget)
     running = cell.current()
@@ -55,8 +57,11 @@ class Rate:
 
 
 class Limiter:
-    """A job's gate is told its `usual_input`, which saves counting each row. `shares` is how many requests
-    with no output cap divide what is left of a budget."""
+    """Limits on money and rate. `check_stopped` is called before each attempt, and may forbid it by raising.
+
+    A job's limiter is `bulk`, and is told its `usual_input`, which saves counting each row. `shares` is how
+    many requests with no output cap divide what is left of a budget.
+    """
 
     def __init__(
         self,
@@ -64,15 +69,16 @@ class Limiter:
         *,
         rpm: float | None = None,
         tpm: float | None = None,
-        is_job: bool = False,
+        bulk: bool = False,
         shares: int = 1,
+        check_stopped: Callable[[], None] = lambda: None,
     ) -> None:
-        self.is_job, self._shares = is_job, shares
+        self.bulk, self._shares = bulk, shares
         self.budget = limit if isinstance(limit, Budget) and limit.limit < math.inf else None
         self.soft_limit = limit if isinstance(limit, SoftLimit) else None
         self.rpm = None if rpm is None else Rate("rpm", rpm)
         self.tpm = None if tpm is None else Rate("tpm", tpm)
-        self.closed: RigError | None = None
+        self.check_stopped = check_stopped
         self.usual_input = self.last_output = 0
         # A request waits for these limits while it holds a place at the endpoint, which other jobs share.
         # The line lets only one request of this job do so at a time.
@@ -112,7 +118,7 @@ class Limiter:
     ) -> tuple[CompletionResponse, float | None]:
         """The model's response, and its cost."""
         ticket = _Ticket(self, model, request, on_event, on_attempt)
-        if not self.is_job:
+        if not self.bulk:
             await self.confirm_estimate(
                 [Forecast(model, Usage(ticket.input_tokens, request.max_tokens or 0))]
             )
@@ -121,7 +127,7 @@ class Limiter:
             ticket.in_line = True
         try:
             response = await model.complete(
-                request, CallOptions(ticket.hear, streamed, ticket.admit, self.is_job)
+                request, CallOptions(ticket.hear, streamed, ticket.admit, self.bulk)
             )
         except BaseException as error:
             ticket.failed(error)
@@ -132,7 +138,7 @@ class Limiter:
 
 
 class _Ticket:
-    """What one attempt at a request holds of the gate's limits."""
+    """What one attempt at a request holds of a limiter's limits."""
 
     def __init__(
         self,
@@ -151,16 +157,16 @@ class _Ticket:
 
     async def admit(self) -> None:
         limiter = self._limiter
-        if limiter.line and not limiter.closed:
+        limiter.check_stopped()
+        if limiter.line:
             await self._wait_in_line()
-        if limiter.soft_limit and not limiter.closed:
+        if limiter.soft_limit:
             most = SoftLimit.worth(
                 self._model, Usage(self.input_tokens, self._request.max_tokens or _DEFAULT_CAP)
             )
             await limiter.soft_limit.reserve(self._model, most)
             self._reserved = most
-        if limiter.closed:
-            raise limiter.closed.with_traceback(None)
+        limiter.check_stopped()
         self._on_attempt()
 
     async def _wait_in_line(self) -> None:

@@ -55,7 +55,7 @@ class RigNb(Magics):
 
     @traitlets.validate("model", "cache", "home", "allow_providers")
     def _configure(self, proposal: Any) -> Any:
-        from ..runtime.settings import configure
+        from ..api.configure import configure
 
         try:
             configure(**{proposal["trait"].name: proposal["value"]})

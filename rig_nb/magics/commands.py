@@ -148,7 +148,7 @@ def _cache(shell: InteractiveShell, line: str) -> None:
 
 
 def _memory(shell: InteractiveShell, line: str) -> Any:
-    from ..agents.memory import forget, memories
+    from ..api.memory import forget, memories
 
     usage = "memory [forget HANDLE... | forget --all] [--user NAME]"
     words, flags = parse_command(line, usage, 1000)

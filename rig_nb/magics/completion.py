@@ -83,9 +83,9 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
 
         return [*known_model_names(), *(f"local/{name}" for name in BUILT_IN)]
     if flag.keyword == "chat":
-        from ..runtime.conversations import names
+        from ..runtime import state
 
-        return names()
+        return list(state.current.conversations.named)
     kinds: dict[str, Any] = {
         "tools": callable,
         "examples": lambda value: hasattr(value, "iloc"),

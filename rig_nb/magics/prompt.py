@@ -9,11 +9,13 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from rig_nb_providers.types.errors import InputError, RigError
 
-from ..api.compare import Comparison, compare
+from ..api.compare import compare
 from ..api.prompt import prompt
-from ..display.notice import show_notice
 from ..flags.parser import parse_cell, parse_line_prompt
+from ..results.comparison import Comparison
+from ..results.partial import keep_partial
 from ..results.run import Run
+from ..runtime.notices import show_notice
 from ..schemas import as_schema
 from .results import deliver
 
@@ -42,13 +44,14 @@ def run_prompt(shell: InteractiveShell, line: str, body: str | None, variables: 
         raise InputError("A conversation takes one model at a time. Keep one --model.")
 
     def ask() -> Any:
+        result: Any
         if len(models) > 1:
             result = compare([text], models, show=True, **options)
         else:
             result = prompt(text, model=models[0], show=True, **options)
         if isinstance(result, Comparison) and all(run.error for run in result):
             error = RigError(f"No model answered. {result[0].error}")
-            vars(error)["comparison"] = result
+            keep_partial(error, "comparison", result)
             raise error
         if code and isinstance(result, Run | Comparison):
             _offer_code(shell, [result] if isinstance(result, Run) else result.runs)

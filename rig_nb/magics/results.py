@@ -8,10 +8,9 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 
 from ..inputs.values import is_lazy
-from ..limits.estimates import DryRun
+from ..results.dry_run import DryRun
+from ..results.partial import partial_of
 from ..results.run import Run
-
-_PARTIAL = ("run", "comparison", "frame", "evaluation")
 
 
 def deliver(shell: InteractiveShell, into: str | None, produce: Callable[[], Any]) -> Any:
@@ -20,7 +19,7 @@ def deliver(shell: InteractiveShell, into: str | None, produce: Callable[[], Any
     try:
         result = produce()
     except BaseException as error:
-        partial = next((found for name in _PARTIAL if (found := vars(error).get(name)) is not None), None)
+        partial = kept.value if (kept := partial_of(error)) and kept.kind != "value" else None
         # A run that never got a word is not worth the variable's earlier value.
         if partial is not None and (not isinstance(partial, Run) or partial.turns):
             _bind(shell, into, partial)

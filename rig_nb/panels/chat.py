@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeGuard, Unpack
 
 from rig_nb_providers import registry
@@ -16,8 +17,8 @@ from rig_nb_widgets.panels.chat import ChatMessage, ChatPanel, Upload
 from rig_nb_widgets.state import AnswerState
 from rig_nb_widgets.wording import count
 
-from ..agents.agent import Agent, AgentOptions
-from ..display.answers import answer_state
+from ..agents.call import run_call
+from ..agents.config import AgentConfig, AgentOptions
 from ..inputs.arguments import as_list
 from ..inputs.attachments import attachment
 from ..inputs.question import Question
@@ -110,7 +111,9 @@ class Chat(ChatPanel):
     ) -> None:
         if (budget := options.get("budget")) is not None and not isinstance(budget, Budget):
             options["budget"] = Budget(budget)
-        Agent(menu.model(menu.chosen[0]), **options)  # a bad option fails in the cell, not at the first click
+        AgentConfig(
+            menu.model(menu.chosen[0]), **options
+        )  # a bad option fails in the cell, not at the first click
         open_store()
         self.messages = messages
         self.run: Run | None = None
@@ -118,7 +121,7 @@ class Chat(ChatPanel):
         self._schema = None if schema is None else as_schema(schema, variables)
         self._opening_files = [attachment(item) for item in as_list(attach)]
         self._approvals = _Approvals()
-        self._task: bridge.Task[Run] | None = None
+        self._task: bridge.LoopTask[Run] | None = None
         earlier = exchanges_in(messages)
         shown = [exchange_state(exchange) for exchange in earlier]
         self._exchange = _Exchange(Question(earlier[-1][0], ()), earlier[-1], shown[-1][1]) if shown else None
@@ -153,18 +156,18 @@ class Chat(ChatPanel):
         options, approvals, exchange = self._options.copy(), _Approvals(), _Exchange(question)
         if options.get("approve") is True:
             options["approve"] = approvals.ask
-        agent = Agent(self._menu.model(model), **options)
+        agent = AgentConfig(self._menu.model(model), **options)
         with cell.apart():
             context = agent.context(fresh=self._fresh or replacing is not None, streamed=True)
-            call = agent.call(
+            runner = agent.runner(
+                context,
                 question.text,
                 self.messages[:start],
                 schema=self._schema,
                 attach=question.attach,
-                context=context,
+                notes=question.notes,
             )
-        run = call.run
-        run.notes += question.notes
+        run = runner.run
 
         def commit(_: Run) -> None:
             exchange.added = self.messages[start:end] = run.messages[start:]
@@ -172,7 +175,7 @@ class Chat(ChatPanel):
 
         def draw() -> None:
             # Only `close` may free the panel: the status changes a moment before the messages are in.
-            self.update(replace(answer_state(run), status="running"))
+            self.update(replace(run.view(), status="running"))
 
         def close(_: BaseException | None) -> None:
             approvals.next.cancel()
@@ -181,14 +184,15 @@ class Chat(ChatPanel):
                 self.notify(f"{run.error or 'Stopped.'} The earlier answer stays.", "warning")
                 self.update(replacing.answer)
                 return
-            exchange.answer = answer_state(run)
+            exchange.answer = run.view()
             if not exchange.added:
                 exchange.answer.notes.append(_LEFT_OUT)
             self.update(exchange.answer)
 
-        call.kind, call.on_commit = "chat", commit
         self.run, self._exchange, self._approvals = run, exchange, approvals
-        self._task = bridge.detach(bridge.Work(call.go, draw, close))
+        self._task = bridge.detach(
+            bridge.Work(partial(run_call, runner, kind="chat", on_commit=commit), draw, close)
+        )
 
 
 def _uploaded(upload: Upload) -> Media:

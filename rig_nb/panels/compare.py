@@ -11,10 +11,10 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 from rig_nb_widgets.panels.compare import ComparePanel, CompareSettings
 
-from ..agents.agent import Agent, AgentOptions
-from ..api.compare import Comparison, compare_work
-from ..display.answers import comparison_state
+from ..agents.config import AgentConfig, AgentOptions
+from ..api.compare import compare_work
 from ..inputs.arguments import as_list
+from ..results.comparison import Comparison
 from ..runtime import bridge, cell
 from ..schemas import as_schema
 from .equivalent import PromptCell
@@ -49,7 +49,9 @@ def compare_panel(
     if options.get("approve") is True:
         raise InputError("A comparison has no buttons to approve tool calls. Use the chat panel for that.")
     menu = Menu(as_list(models))
-    Agent(menu.model(menu.chosen[0]), **options)  # a bad option fails in the cell, not at the first click
+    AgentConfig(
+        menu.model(menu.chosen[0]), **options
+    )  # a bad option fails in the cell, not at the first click
     fixed: dict[str, Any] = {"schema": schema, "attach": as_list(attach), "fresh": fresh, **options}
     if repeat != 1:
         fixed["repeat"] = repeat
@@ -71,7 +73,7 @@ class Compare(ComparePanel):
         open_store()
         self.comparison: Comparison | None = None
         self._menu, self._into, self._variables, self._fixed = menu, into, variables, fixed
-        self._task: bridge.Task[Comparison] | None = None
+        self._task: bridge.LoopTask[Comparison] | None = None
         super().__init__(
             [choice for choice in menu.choices if choice.ready or choice.name in menu.chosen],
             form,
@@ -106,12 +108,12 @@ class Compare(ComparePanel):
         self.comparison = comparison
 
         def draw() -> None:
-            state = comparison_state(comparison)
+            state = comparison.view()
             if any(answer.status == "running" for answer in state.answers):
                 self.update(state)
 
         def close(error: BaseException | None) -> None:
-            self.update(comparison_state(comparison))
+            self.update(comparison.view())
 
         draw()
         self._task = bridge.detach(replace(work, draw=draw, close=close))

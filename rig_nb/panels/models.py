@@ -10,7 +10,7 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 from rig_nb_widgets.panels.base import ModelChoice
 
-from ..api.compare import labels
+from ..results.comparison import labels
 from ..runtime import settings
 
 

@@ -11,9 +11,9 @@ from rig_nb_providers.types.response import CompletionResponse, Usage
 from rig_nb_widgets.panels.chat import ChatMessage, Upload
 from rig_nb_widgets.state import AnswerState
 
-from ..display.answers import answer_state
-from ..results.run import Run, ToolUse, Turn
-from ..store.format import USAGE
+from ..results.run import Run
+from ..results.tables import USAGE
+from ..results.turn import ToolUse, Turn
 
 
 def exchanges_in(messages: Sequence[Message]) -> list[list[Message]]:
@@ -30,15 +30,15 @@ def exchanges_in(messages: Sequence[Message]) -> list[list[Message]]:
 def exchange_state(exchange: Sequence[Message]) -> tuple[ChatMessage, AnswerState]:
     question = exchange[0]
     results = {p.call_id: p for message in exchange for p in message.content if isinstance(p, ToolResult)}
-    run = Run("", status="ok")
+    run = Run(model="", status="ok")
     for message in exchange:
         if message.role == "assistant":
-            turn = Turn("", CompletionResponse(message.content), None, 0.0)
+            turn = Turn(model="", response=CompletionResponse(message.content), cost_usd=None, latency_s=0.0)
             for call in turn.tool_calls:
                 result = results.get(call.id)
                 turn.tools += (ToolUse(call, "ok" if result and not result.is_error else "error", result),)
             run.turns.append(turn)
-    answer = answer_state(run)
+    answer = run.view()
     for state in (answer, *answer.turns):  # messages do not say what they took
         state.usage = state.cost = state.latency = None  # type: ignore[attr-defined]
     files = [Upload(p.name or type(p).__name__, b"") for p in question.content if isinstance(p, Media)]
@@ -47,13 +47,18 @@ def exchange_state(exchange: Sequence[Message]) -> tuple[ChatMessage, AnswerStat
 
 def logged_state(entry: Mapping[Any, Any], turns: Sequence[Mapping[Any, Any]]) -> AnswerState:
     """A run from its row in the log and those of its turns, in which a missing value is None."""
-    run = Run(entry["model"], status="interrupted" if entry["status"] == "interrupted" else "ok")
+    run = Run(model=entry["model"], status="interrupted" if entry["status"] == "interrupted" else "ok")
     for row in turns:
         usage = Usage(**{name: row[name] for name in USAGE})
-        turn = Turn(row["model"], CompletionResponse(usage=usage), row["cost_usd"], row["latency_s"])
+        turn = Turn(
+            model=row["model"],
+            response=CompletionResponse(usage=usage),
+            cost_usd=row["cost_usd"],
+            latency_s=row["latency_s"],
+        )
         turn.tools = tuple(map(_logged_use, json.loads(row["tool_calls"] or "[]")))
         run.turns.append(turn)
-    answer = answer_state(run)
+    answer = run.view()
     for state, row in zip(answer.turns, turns, strict=True):
         state.reasoning, state.text, state.finish_reason = row["reasoning"], row["text"], row["finish_reason"]
     answer.latency = entry["latency_s"] if turns else None

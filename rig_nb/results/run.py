@@ -6,102 +6,33 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
-from rig_nb_providers.types.errors import ProviderError
-from rig_nb_providers.types.events import Progress
-from rig_nb_providers.types.messages import Image, Json, Message, Reasoning, Text, ToolCall, ToolResult
-from rig_nb_providers.types.response import CompletionResponse, Usage
+from rig_nb_providers.types.costs import total_cost
+from rig_nb_providers.types.errors import ProviderError, RigError
+from rig_nb_providers.types.messages import Image, Json, Message, ToolCall
+from rig_nb_providers.types.response import Usage
 from rig_nb_widgets.fences import code_blocks
 
-from ..limits.budgets import may_be_billed
+from . import tables
+from .turn import Draft, Turn
+from .viewable import Viewable
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rig_nb_widgets.state import AnswerState
+
 RunStatus = Literal["running", "ok", "pending", "stopped", "interrupted", "failed"]
-ToolStatus = Literal[
-    "queued", "asking", "running", "ok", "error", "denied", "skipped", "pending", "interrupted"
-]
+_BROKE_OFF = ("timeout", "stream_cut", "bad_response")
 _PYTHON = ("", "python", "python3", "py", "ipython")
 
 
-@dataclass(slots=True)
-class ToolUse:
-    """One tool call and what came of it. `cut` says that the result was too long to send whole."""
-
-    call: ToolCall
-    status: ToolStatus = "queued"
-    result: ToolResult | None = None
-    duration_s: float | None = None
-    cut: bool = False
+def may_be_billed(error: BaseException) -> bool:
+    """Whether an attempt that ended so may have cost something that nobody reported."""
+    return not isinstance(error, RigError) or getattr(error, "category", None) in _BROKE_OFF
 
 
-@dataclass(slots=True)
-class Turn:
-    """One answer of a model.
-
-    A replayed turn has `stored_at`, costs nothing, and keeps its first latency and `first_cost_usd`.
-    `rejected` says why the model was asked again; `broken` is set when the answer never finished.
-    """
-
-    model: str
-    response: CompletionResponse
-    cost_usd: float | None
-    latency_s: float
-    first_token_s: float | None = None
-    stored_at: float | None = None
-    first_cost_usd: float | None = None
-    tools: tuple[ToolUse, ...] = ()
-    rejected: str | None = None
-    broken: Literal["cut", "interrupted"] | None = None
-
-    @property
-    def text(self) -> str:
-        return self.response.text
-
-    @property
-    def reasoning(self) -> str:
-        return self.response.reasoning
-
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return self.response.tool_calls
-
-    @property
-    def usage(self) -> Usage:
-        return self.response.usage
-
-    @property
-    def finish_reason(self) -> str:
-        return self.broken or self.response.finish_reason
-
-    @property
-    def cached(self) -> bool:
-        return self.stored_at is not None
-
-
-@dataclass(slots=True)
-class Draft:
-    """The answer that is arriving now."""
-
-    model: str
-    started: float
-    first_token_s: float | None = None
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    progress: Progress | None = None
-    retrying: str | None = None
-
-    def begin(self) -> None:
-        """An attempt is about to be sent. Latency leaves out downloads, queueing and failed attempts."""
-        self.started, self.progress = perf_counter(), None
-
-    def so_far(self) -> CompletionResponse:
-        reasoning, text = "".join(self.reasoning), "".join(self.text)
-        return CompletionResponse((Reasoning(reasoning), Text(text)) if reasoning else (Text(text),), "other")
-
-
-@dataclass(slots=True, repr=False, eq=False)
-class Run:
+@dataclass(slots=True, repr=False, eq=False, kw_only=True)
+class Run(Viewable):
     """An answer, with how it was reached.
 
     `messages` is the conversation as committed, without the system text. `pending` lists calls that the
@@ -158,8 +89,7 @@ class Run:
             and self.finish_reason != "cut"
         ):
             return None
-        costs = [turn.cost_usd for turn in self.turns]
-        return None if None in costs else sum(filter(None, costs), 0.0)
+        return total_cost([turn.cost_usd for turn in self.turns])
 
     @property
     def latency_s(self) -> float:
@@ -172,9 +102,7 @@ class Run:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each turn."""
-        from ..api.runs import turns_frame
-
-        return turns_frame(self)
+        return tables.frame(tables.turn_rows(self.id, self.turns), tables.TURN_COLUMNS)
 
     def __str__(self) -> str:
         return self.text
@@ -185,7 +113,34 @@ class Run:
         text = self.text if len(self.text) <= 60 else self.text[:59] + "…"
         return f"<Run {self.model} {self.status} {text!r}>"
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from ..display.answers import run_bundle
+    def view(self) -> AnswerState:
+        """The state that shows this run, which may be changing on another thread meanwhile."""
+        from rig_nb_widgets.state import AnswerState, Progress, TurnState
 
-        return run_bundle(self)
+        from . import states
+
+        turns = list(self.turns)
+        state = AnswerState(
+            model=self.model,
+            status=self.status if self.status in ("running", "failed", "interrupted") else "done",
+            error=str(self.error or ""),
+            notes=[*self.notes, *states.remarks_on(turns)],
+            turns=[states.turn_state(turn) for turn in turns],
+            prompt=self.prompt,
+        )
+        if turns:
+            state.usage, state.cost, state.latency = self.usage, self.cost_usd, self.latency_s
+        if draft := self.draft:
+            if draft.text or draft.reasoning:
+                state.turns.append(TurnState(draft.model, "".join(draft.reasoning), "".join(draft.text)))
+            state.progress = (
+                Progress(draft.retrying) if draft.retrying else states.progress_state(draft.progress)
+            )
+            state.latency = (state.latency or 0) + perf_counter() - draft.started
+        if self.schema is not None:
+            for turn in state.turns:
+                if turn.text.lstrip().startswith("{"):
+                    turn.text = f"````json\n{turn.text}\n````"
+            if self.status == "ok":
+                state.value = states.indented(self.text)
+        return state

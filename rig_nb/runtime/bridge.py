@@ -1,7 +1,7 @@
 """One background event loop does all the work; this is how callers wait for it.
 
-A feature is written once, as a function that returns `Work`. `blocking` and `awaitable` make its two
-public forms. While a caller waits it draws, answers questions and runs tools, because a user's objects
+A feature is written once, as a function that returns `Work`. Its two public forms pass that to
+`wait` or `wait_async`. While a caller waits it draws, answers questions and runs tools, because a user's objects
 may be bound to that thread or to its loop.
 """
 
@@ -14,20 +14,19 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.events import relay
 
 from . import notices
-from .caller import Courier, Errand, complete, courier_to, courier_via, send_by
+from .caller import Callback, Executor, complete, loop_executor, queue_executor, running_loop, set_caller
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 TICK = 0.1
@@ -79,7 +78,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_loop)
 
 
-class Task(Generic[T]):
+class LoopTask(Generic[T]):
     """Work under way on the background loop. `on_end` is called there once `result` is ready."""
 
     __slots__ = ("_loop", "_task", "_value", "ended", "error")
@@ -87,7 +86,7 @@ class Task(Generic[T]):
     def __init__(
         self,
         run: Callable[[], Awaitable[T]],
-        courier: Courier,
+        executor: Executor,
         on_end: Callable[[], object],
         attended: bool = True,
     ) -> None:
@@ -96,7 +95,7 @@ class Task(Generic[T]):
         self._loop = _loop or _background_loop()
 
         async def main() -> None:
-            send_by(courier, attended)
+            set_caller(executor, attended)
             try:
                 self._value = await run()
             except BaseException as error:  # even KeyboardInterrupt must not end the shared loop
@@ -120,29 +119,29 @@ class Task(Generic[T]):
 
 
 class Waiter(Generic[T]):
-    """A thread that waits for work and runs its errands meanwhile."""
+    """A thread that waits for work and runs its callbacks meanwhile."""
 
     __slots__ = ("_inbox", "_work", "task")
 
-    def __init__(self, work: Work[T], inbox: SimpleQueue[Errand | None] | None = None) -> None:
-        if _loop is not None and asyncio._get_running_loop() is _loop:
+    def __init__(self, work: Work[T], inbox: SimpleQueue[Callback | None] | None = None) -> None:
+        if _loop is not None and running_loop() is _loop:
             raise InputError(
                 "A blocking call cannot run inside a model or transport. Await its a… form instead."
             )
         self._work = work
         self._inbox = inbox or SimpleQueue()
-        self.task = Task(work.run, courier_via(self._inbox), functools.partial(self._inbox.put, None))
+        self.task = LoopTask(work.run, queue_executor(self._inbox), functools.partial(self._inbox.put, None))
 
     def step(self) -> None:
         """Wait for a tick or for something in the inbox."""
         try:
-            errand = self._inbox.get(timeout=TICK)
+            callback = self._inbox.get(timeout=TICK)
         except Empty:
-            errand = None
+            callback = None
         if self._work.draw and not self.task.ended:
             _uninterrupted(self._work.draw)
-        if errand:
-            errand()
+        if callback:
+            callback()
 
     def __enter__(self) -> Self:
         return self
@@ -165,7 +164,7 @@ def wait(work: Work[T]) -> T:
     return waiter.task.result()
 
 
-class Stream(Generic[T]):
+class EventStream(Generic[T]):
     """What some work tells its callback, for `for` or `async for`. Leaving the loop cancels the work."""
 
     def __init__(self, prepare: Callable[[Callable[[T], None]], Work[Any]]) -> None:
@@ -173,7 +172,7 @@ class Stream(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         told: deque[T] = deque()
-        inbox: SimpleQueue[Errand | None] = SimpleQueue()
+        inbox: SimpleQueue[Callback | None] = SimpleQueue()
 
         def tell(item: T) -> None:
             told.append(item)
@@ -197,7 +196,9 @@ class Stream(Generic[T]):
 
 async def wait_async(work: Work[T]) -> T:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    task = Task(work.run, courier_to(loop), lambda: loop.is_closed() or loop.call_soon_threadsafe(ended.set))
+    task = LoopTask(
+        work.run, loop_executor(loop), lambda: loop.is_closed() or loop.call_soon_threadsafe(ended.set)
+    )
     try:
         while not task.ended:
             # A kernel notices an interrupt only when its loop wakes, so wake it even with nothing to draw.
@@ -221,16 +222,18 @@ async def wait_async(work: Work[T]) -> T:
     return task.result()
 
 
-def detach(work: Work[T]) -> Task[T]:
-    """Start work that nobody waits for. Its errands go to the kernel's loop, and wait out a busy cell."""
-    loop, ended = asyncio._get_running_loop(), threading.Event()
+def detach(work: Work[T]) -> LoopTask[T]:
+    """Start work that nobody waits for. Its callbacks go to the kernel's loop, and wait out a busy cell."""
+    loop, ended = running_loop(), threading.Event()
 
-    def courier(errand: Errand) -> Awaitable[Any]:
+    def executor(callback: Callback) -> Awaitable[Any]:
         return (
-            courier_to(loop)(errand) if loop and not loop.is_closed() else asyncio.to_thread(complete, errand)
+            loop_executor(loop)(callback)
+            if loop and not loop.is_closed()
+            else asyncio.to_thread(complete, callback)
         )
 
-    task = Task(work.run, courier, ended.set, attended=False)
+    task = LoopTask(work.run, executor, ended.set, attended=False)
 
     def watch() -> None:
         while not ended.wait(TICK):
@@ -262,40 +265,3 @@ def close(work: Work[T], error: BaseException | None) -> None:
     if work.close:
         work.close(error)
     notices.show_waiting()
-
-
-def blocking(prepare: Callable[P, Work[T]]) -> Callable[P, T]:
-    @functools.wraps(prepare)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return wait(prepare(*args, **kwargs))
-        except RigError as error:
-            raise _without_our_frames(error) from error.__cause__
-
-    return _named(call, "")
-
-
-def awaitable(prepare: Callable[P, Work[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
-    @functools.wraps(prepare)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return await wait_async(prepare(*args, **kwargs))
-        except RigError as error:
-            raise _without_our_frames(error) from error.__cause__
-
-    return _named(call, "a")
-
-
-def _without_our_frames(error: RigError) -> RigError:
-    """Its message says it all, so the traceback need show only the user's own lines."""
-    if isinstance(error.__cause__, RigError):
-        error.__cause__.with_traceback(None)
-    return error.with_traceback(None)
-
-
-def _named(function: Callable[P, T], prefix: str) -> Callable[P, T]:
-    """`prompt_work` becomes `prompt` or `aprompt`, for help and for pickling."""
-    owner, dot, name = function.__qualname__.rpartition(".")
-    function.__name__ = prefix + name.removesuffix("_work")
-    function.__qualname__ = owner + dot + function.__name__
-    return function

@@ -14,22 +14,22 @@ from typing import Any
 
 from . import cell
 
-Errand = Callable[[], Any]
-Courier = Callable[[Errand], Awaitable[Any]]
+Callback = Callable[[], Any]
+Executor = Callable[[Callback], Awaitable[Any]]
 
-_courier: ContextVar[Courier] = ContextVar("courier")
+_executor: ContextVar[Executor] = ContextVar("executor")
 _attended: ContextVar[bool] = ContextVar("attended", default=False)
 
 
-def send_by(courier: Courier, attended: bool) -> None:
-    """Say how the current task's errands reach its caller, and whether anyone there can answer a question."""
-    _courier.set(courier)
+def set_caller(executor: Executor, attended: bool) -> None:
+    """Say how the current task's callbacks reach its caller, and whether anyone there can answer a question."""
+    _executor.set(executor)
     _attended.set(attended)
 
 
-async def on_caller(errand: Errand) -> Any:
+async def on_caller(callback: Callback) -> Any:
     """Run the user's sync or async function where the user's own code runs."""
-    return await _courier.get()(errand)
+    return await _executor.get()(callback)
 
 
 async def confirm(question: str) -> bool | None:
@@ -38,24 +38,24 @@ async def confirm(question: str) -> bool | None:
     return answer
 
 
-def courier_to(loop: asyncio.AbstractEventLoop) -> Courier:
-    async def invoke(errand: Errand) -> Any:
-        result = errand()
+def loop_executor(loop: asyncio.AbstractEventLoop) -> Executor:
+    async def invoke(callback: Callback) -> Any:
+        result = callback()
         return await result if inspect.isawaitable(result) else result
 
-    return lambda errand: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(invoke(errand), loop))
+    return lambda callback: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(invoke(callback), loop))
 
 
-def courier_via(inbox: SimpleQueue[Errand | None]) -> Courier:
+def queue_executor(inbox: SimpleQueue[Callback | None]) -> Executor:
     """To the thread that serves this inbox."""
 
-    async def post(errand: Errand) -> Any:
+    async def post(callback: Callback) -> Any:
         outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
 
         def serve() -> None:
             if outcome.set_running_or_notify_cancel():
                 try:
-                    outcome.set_result(complete(errand))
+                    outcome.set_result(complete(callback))
                 except StopIteration as error:  # a future cannot carry this one
                     outcome.set_exception(RuntimeError(f"A hook raised {error!r}."))
                 except Exception as error:
@@ -67,15 +67,22 @@ def courier_via(inbox: SimpleQueue[Errand | None]) -> Courier:
     return post
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 _own = threading.local()
 
 
-def complete(errand: Errand) -> Any:
+def complete(callback: Callback) -> Any:
     """Call a function on this thread, and see it through if it is async."""
-    result = errand()
+    result = callback()
     if not inspect.isawaitable(result):
         return result
-    loop = asyncio._get_running_loop()
+    loop = running_loop()
     if loop is not None:
         # The kernel's loop is blocked beneath us, and the function may hold objects bound to it.
         # The patch that lets us re-enter it is process-wide, so it waits until it is needed.

@@ -7,29 +7,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
-if TYPE_CHECKING:
-    from ..limits.budgets import SoftLimit
+from . import state
+from .cell_run import CellFailure, CellRun
 
-
-@dataclass(eq=False, slots=True)
-class CellRun:
-    """One run of one cell. `samples` counts its identical calls; its calls share `soft_limit`, once one needs it."""
-
-    id: str | None = None
-    soft_limit: SoftLimit | None = None
-    samples: dict[bytes, int] = field(default_factory=dict)
-
-
-class Failure(NamedTuple):
-    source: str
-    error: Exception
-
-
-_current = CellRun()
-_failure: Failure | None = None
 _watched: Any = None
 _apart: ContextVar[CellRun | None] = ContextVar("apart", default=None)
 
@@ -47,12 +29,12 @@ def current() -> CellRun:
         running.events.register("pre_run_cell", _begin)
         running.events.register("post_run_cell", _end)
         _begin(None)
-    return _apart.get() or _current
+    return _apart.get() or state.current.cell
 
 
 @contextmanager
 def apart() -> Iterator[None]:
-    """For calls that belong to no cell, such as a click's: they get their own allowance and count of samples."""
+    """For calls that belong to no cell, such as a click's: they get their own soft limit and count of samples."""
     token = _apart.set(CellRun())
     try:
         yield
@@ -61,16 +43,14 @@ def apart() -> Iterator[None]:
 
 
 def _begin(info: Any) -> None:
-    global _current
     request = getattr(_watched, "parent_header", None) or {}
-    _current = CellRun(getattr(info, "cell_id", None) or request.get("metadata", {}).get("cellId"))
+    state.current.cell = CellRun(getattr(info, "cell_id", None) or request.get("metadata", {}).get("cellId"))
 
 
 def _end(result: Any) -> None:
-    global _failure
     error = result and (result.error_before_exec or result.error_in_exec)
     if _is_bug(error):
-        _failure = Failure(result.info.raw_cell, error)
+        state.current.last_failure = CellFailure(result.info.raw_cell, error)
 
 
 def _is_bug(error: object) -> TypeGuard[Exception]:
@@ -78,11 +58,11 @@ def _is_bug(error: object) -> TypeGuard[Exception]:
     return isinstance(error, Exception) and "_render_traceback_" not in vars(error)
 
 
-def last_failure() -> Failure | None:
+def last_failure() -> CellFailure | None:
     """The last cell that raised. One that failed before we were watching is known only by its error."""
     current()
     error = getattr(sys, "last_value", None)
-    return _failure or (Failure("", error) if _is_bug(error) else None)
+    return state.current.last_failure or (CellFailure("", error) if _is_bug(error) else None)
 
 
 def terminal_loop() -> asyncio.AbstractEventLoop | None:

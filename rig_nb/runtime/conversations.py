@@ -9,7 +9,7 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Message
 from rig_nb_widgets.wording import count
 
-from .cell import CellRun
+from .cell_run import CellRun
 
 
 @dataclass(slots=True)
@@ -55,46 +55,43 @@ class Place:
         dropped = sum(exchange.cell.id != self.cell.id for exchange in later)
         return f"{text}, which drops {count(dropped, 'later turn')}." if dropped else f"{text}."
 
-    def commit(self, messages: list[Message], settings: dict[str, Any]) -> None:
-        added = messages[sum([len(exchange.messages) for exchange in self.earlier]) :]
+
+class Conversations:
+    """The named conversations, the one that each cell last spoke in, and the two most recent."""
+
+    def __init__(self) -> None:
+        self.named: dict[str, Conversation] = {}
+        self._by_cell: dict[str | None, Conversation] = {}
+        self._previous, self._last = Conversation(), Conversation()
+
+    def place_for(self, cell: CellRun, chat: str | None, continue_: bool) -> Place:
+        if chat is not None:
+            conversation = self.named.setdefault(chat, Conversation())
+            return Place(conversation, conversation.before(cell), cell)
+        own, last = self._by_cell.get(cell.id), self._last
+        if not continue_:
+            # A cell that began a conversation begins it again, and the cells that continued it will follow.
+            began = own and own.exchanges[0].cell.id == cell.id and own not in self.named.values()
+            return Place(own if own and began else Conversation(), [], cell, begins=True)
+        just_asked = cell.id is not None and last.exchanges and last.exchanges[-1].cell is cell
+        for conversation in filter(None, (None if just_asked else own, last, self._previous)):
+            if earlier := conversation.before(cell):
+                return Place(conversation, earlier, cell)
+        raise InputError("There is no earlier prompt to continue. Run one first, or leave out --continue.")
+
+    def commit(self, place: Place, messages: list[Message], settings: dict[str, Any]) -> None:
+        conversation, cell = place.conversation, place.cell
+        added = messages[sum([len(exchange.messages) for exchange in place.earlier]) :]
         # Other prompts of this cell may have been answered meanwhile.
-        kept = [] if self.begins else self.conversation.before(self.cell)
-        self.conversation.exchanges = [*kept, Exchange(self.cell, added, settings)]
-        if self.conversation is not _recent[-1]:
-            _recent[:] = _recent[-1], self.conversation
-        if self.cell.id is not None:
-            _by_cell[self.cell.id] = self.conversation
+        kept = [] if place.begins else conversation.before(cell)
+        conversation.exchanges = [*kept, Exchange(cell, added, settings)]
+        if conversation is not self._last:
+            self._previous, self._last = self._last, conversation
+        if cell.id is not None:
+            self._by_cell[cell.id] = conversation
 
-
-_named: dict[str, Conversation] = {}
-_by_cell: dict[str | None, Conversation] = {}
-_recent = [Conversation(), Conversation()]
-
-
-def place_for(cell: CellRun, chat: str | None, continue_: bool) -> Place:
-    if chat is not None:
-        conversation = _named.setdefault(chat, Conversation())
-        return Place(conversation, conversation.before(cell), cell)
-    own, last = _by_cell.get(cell.id), _recent[-1]
-    if not continue_:
-        # A cell that began a conversation begins it again, and the cells that continued it will follow.
-        began = own and own.exchanges[0].cell.id == cell.id and own not in _named.values()
-        return Place(own if own and began else Conversation(), [], cell, begins=True)
-    just_asked = cell.id is not None and last.exchanges and last.exchanges[-1].cell is cell
-    for conversation in filter(None, (None if just_asked else own, last, _recent[0])):
-        if earlier := conversation.before(cell):
-            return Place(conversation, earlier, cell)
-    raise InputError("There is no earlier prompt to continue. Run one first, or leave out --continue.")
-
-
-def names() -> list[str]:
-    return list(_named)
-
-
-def conversation(name: str) -> list[Message]:
-    """The messages of a named conversation."""
-    if name not in _named:
-        raise InputError(
-            f"There is no conversation named {name!r}. There are: {', '.join(_named) or 'none'}."
-        )
-    return [message for exchange in _named[name].exchanges for message in exchange.messages]
+    def messages(self, name: str) -> list[Message]:
+        if name not in self.named:
+            names = ", ".join(self.named) or "none"
+            raise InputError(f"There is no conversation named {name!r}. There are: {names}.")
+        return [message for exchange in self.named[name].exchanges for message in exchange.messages]

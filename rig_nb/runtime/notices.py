@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
+
+from . import cell
 
 
 class Notice(NamedTuple):
@@ -21,9 +24,17 @@ def post(text: str, *, is_warning: bool = False) -> None:
 
 def show_waiting(*, only_warnings: bool = False) -> None:
     while _waiting:
-        from ..display.notice import show_notice
-
         with suppress(IndexError):  # another thread took it
             notice = _waiting.popleft()
             if notice.is_warning or not only_warnings:
                 show_notice(*notice)
+
+
+def show_notice(text: str, is_warning: bool) -> None:
+    if is_warning or cell.shell() is None:
+        print(f"rig-nb: {text}", file=sys.stderr)
+    else:
+        from rig_nb_widgets.answer import notes_view
+        from rig_nb_widgets.live import show
+
+        show(notes_view([text]))

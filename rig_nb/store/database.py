@@ -17,10 +17,9 @@ from typing import Any
 from rig_nb_providers.types.messages import well_formed
 
 from ..errors import StoreError
+from ..results.tables import Row
 from ..runtime import notices, settings
 from .format import connect
-
-Row = tuple[Any, ...]
 
 FILE_NAME = "store.sqlite"
 FLUSH_SECONDS = 0.2
@@ -34,6 +33,7 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.unwritten: dict[str, dict[Hashable, Row]] = {"answers": {}, "runs": {}, "turns": {}}
+        self.saved = 0  # answers, by this process
         self._complained = False
         self._reading = self._writing = threading.RLock()
         self._dirty = threading.Event()

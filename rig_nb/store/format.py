@@ -1,4 +1,4 @@
-"""The store's file format, and opening a file that is in it."""
+"""Opening a store's file, and bringing it to the current version of the format."""
 
 from __future__ import annotations
 
@@ -7,31 +7,10 @@ import sqlite3
 from pathlib import Path
 
 from ..errors import StoreError
+from .migrations import MIGRATIONS
 
-VERSION = 1
 APPLICATION_ID = 0x7269676E  # "rign"
 BUSY_SECONDS = 20
-
-USAGE = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-_USAGE = ", ".join(f"{name} INTEGER NOT NULL" for name in USAGE)
-
-# In answers, `content` is NULL when the answer is only its text; else the parts as JSON, or a vector's bytes.
-_TABLES = f"""
-CREATE TABLE answers (key BLOB PRIMARY KEY, model TEXT NOT NULL, created REAL NOT NULL, text TEXT NOT NULL,
-    content, finish_reason TEXT NOT NULL, cost_usd REAL, latency_s REAL, first_token_s REAL, {_USAGE});
-CREATE TABLE runs (run TEXT PRIMARY KEY, kernel TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL,
-    model TEXT NOT NULL, status TEXT NOT NULL, error TEXT, system TEXT, prompt TEXT NOT NULL, text TEXT NOT NULL,
-    rows INTEGER, turns INTEGER NOT NULL, cached INTEGER NOT NULL, cost_usd REAL, latency_s REAL, {_USAGE});
-CREATE INDEX runs_by_kernel ON runs (kernel);
-CREATE TABLE turns (run TEXT NOT NULL, turn INTEGER NOT NULL, model TEXT NOT NULL, finish_reason TEXT,
-    reasoning TEXT NOT NULL, text TEXT NOT NULL, tool_calls TEXT, requests INTEGER NOT NULL,
-    cached INTEGER NOT NULL, cost_usd REAL, latency_s REAL, first_token_s REAL, {_USAGE}, PRIMARY KEY (run, turn));
-CREATE TABLE facts (user TEXT NOT NULL, session TEXT NOT NULL, handle TEXT NOT NULL, text TEXT NOT NULL,
-    PRIMARY KEY (user, session, handle));
-CREATE TABLE corrections (row BLOB NOT NULL, field TEXT NOT NULL, value TEXT, PRIMARY KEY (row, field));
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION}
-"""
 
 
 def connect(path: Path | None, *, create: bool = True) -> sqlite3.Connection:
@@ -47,18 +26,26 @@ def connect(path: Path | None, *, create: bool = True) -> sqlite3.Connection:
     try:
         # The journal stays SQLite's default, as write-ahead logging is unsafe in a home on a network drive.
         connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536")
-        if create and _is_blank(connection):
-            if path:
+        if _version(connection, may_be_blank=create) < len(MIGRATIONS):
+            if path and _is_blank(connection):
                 path.chmod(0o600)
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for statement in _TABLES.split(";") if _is_blank(connection) else ():
-                    connection.execute(statement)
-        _check(connection)
+            _migrate(connection)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """All steps share one transaction, so a kill leaves the file as it was, and other kernels wait their turn."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Read again under the lock: another kernel may have been quicker.
+        for step in MIGRATIONS[_version(connection, may_be_blank=True) :]:
+            for statement in step:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 def _is_blank(connection: sqlite3.Connection) -> bool:
@@ -66,8 +53,12 @@ def _is_blank(connection: sqlite3.Connection) -> bool:
     return not connection.execute(marks).fetchone()[0]
 
 
-def _check(connection: sqlite3.Connection) -> None:
-    if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+def _version(connection: sqlite3.Connection, *, may_be_blank: bool) -> int:
+    if may_be_blank and _is_blank(connection):
+        return 0
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
         raise StoreError("it was written by a newer release of rig-nb")
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise StoreError("it is not a rig-nb store")
+    return version

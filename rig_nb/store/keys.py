@@ -36,25 +36,21 @@ class Keys:
         ]
         return cls(identity, b"".join(map(_sized, parts)))
 
-    @property
-    def shared(self) -> bytes:
-        return self._shared.digest()
-
     def of(self, last: Message) -> bytes:
         digest = self._shared.copy()
         digest.update(_message(last))
         return digest.digest()
 
-    def of_texts(self, texts: Iterable[str | None]) -> list[bytes | None]:
-        """`of(Message.user(text))` for each text."""
+    def of_each(self, items: Iterable[str | Message | None]) -> list[bytes | None]:
+        """The key for each last message. A text stands for a user's message."""
         keys: list[bytes | None] = []
         copy = self._shared.copy
-        for text in texts:
-            if text is None:
+        for item in items:
+            if item is None:
                 keys.append(None)
             else:
                 digest = copy()
-                digest.update(b"user:" + text.encode())
+                digest.update(b"user:" + item.encode() if isinstance(item, str) else _message(item))
                 keys.append(digest.digest())
         return keys
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from time import time
 
+from rig_nb_providers.types.costs import total_cost
 from rig_nb_providers.types.response import Usage
 
-from ..results.run import Run, Turn
-from .answers import usage_row
-from .database import Database, Row
+from ..results.run import Run
+from ..results.tables import turn_rows, usage_row
+from .database import Database
 
 _kernel_salt = os.urandom(4).hex()
 _numbers = itertools.count(1)
@@ -32,36 +32,9 @@ def record(db: Database, run: Run, kind: str) -> None:
     asked = (run.id, kernel_id(), run.started, kind, run.model, run.status, error, run.system, run.prompt)
     totals = (len(run.turns), run.cached, run.cost_usd, run.latency_s, *usage_row(run.usage))
     db.put("runs", run.id, (*asked, run.text, None, *totals))
-    for row in turn_rows(run):
+    for row in turn_rows(run.id, run.turns):
         db.put("turns", row[:2], row)
     db.call_ended()
-
-
-def turn_rows(run: Run) -> list[Row]:
-    rows = []
-    for number, turn in enumerate(run.turns, 1):
-        said = (turn.finish_reason, turn.reasoning, turn.text, _tool_calls(turn))
-        took = (int(not turn.cached), turn.cached, turn.cost_usd, turn.latency_s, turn.first_token_s)
-        rows.append((run.id, number, turn.model, *said, *took, *usage_row(turn.usage)))
-    return rows
-
-
-def _tool_calls(turn: Turn) -> str | None:
-    if not turn.tools:
-        return None
-    return json.dumps(
-        [
-            {
-                "name": use.call.name,
-                "arguments": use.call.arguments,
-                "status": use.status,
-                "result": use.result and use.result.text,
-                "duration_s": use.duration_s,
-            }
-            for use in turn.tools
-        ],
-        default=str,
-    )
 
 
 @dataclass(slots=True)
@@ -75,7 +48,7 @@ class Tally:
     def add(self, usage: Usage, cost: float | None, requests: int = 1) -> None:
         self.requests += requests
         self.usage += usage
-        self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
+        self.cost_usd = total_cost((self.cost_usd, cost))
 
     @classmethod
     def total(cls, tallies: Iterable[Tally]) -> Tally:

@@ -9,7 +9,8 @@ from support.server import Fail, Say
 import rig_nb as rig
 from rig_nb.agents.loop import Loop
 from rig_nb.agents.plan import Plan
-from rig_nb.runtime import cell
+from rig_nb.runtime import state
+from rig_nb.runtime.cell_run import CellRun
 from rig_nb.schemas import as_schema
 from rig_nb_providers.types.request import JsonSchema
 
@@ -189,10 +190,10 @@ async def test_prompts_at_the_same_time_all_join_their_conversation_and_its_docu
 def test_a_cell_with_two_prompts_is_continued_from_its_last_after_a_second_run(monkeypatch):
     model = rig.FakeModel(lambda _: "ok")
     for _ in range(2):
-        monkeypatch.setattr(cell, "_current", cell.CellRun("x"))
+        monkeypatch.setattr(state.current, "cell", CellRun("x"))
         rig.prompt("one", model)
         rig.prompt("two", model)
-        monkeypatch.setattr(cell, "_current", cell.CellRun("y"))
+        monkeypatch.setattr(state.current, "cell", CellRun("y"))
         assert [message.text for message in rig.prompt("more", continue_=True).messages[::2]] == [
             "two",
             "more",

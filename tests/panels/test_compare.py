@@ -6,8 +6,8 @@ from support.panels import click, find, offered, shown, until
 from support.server import Fail, Say
 
 import rig_nb as rig
+from rig_nb.flags.parser import parse_cell
 from rig_nb.limits.budgets import SoftLimit
-from rig_nb.magics.arguments import parse_cell
 from rig_nb.panels.equivalent import PromptCell
 from rig_nb.runtime import cell
 

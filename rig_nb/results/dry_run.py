@@ -4,16 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
+from rig_nb_providers.types.costs import total_cost
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import CompletionRequest
 from rig_nb_providers.types.response import Usage
 from rig_nb_providers.types.tokens import estimate_tokens
 
-from .budgets import Forecast
+from .viewable import Viewable
+
+if TYPE_CHECKING:
+    from rig_nb_widgets.views import Drawable
 
 SHOWN_PROMPTS = 3
 _LIKELY_ANSWER_TOKENS = 400
+
+
+class Forecast(NamedTuple):
+    """So many requests of about this size. Prices may depend on a request's size, so it is not summed first."""
+
+    model: Model
+    each: Usage
+    requests: int = 1
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.each.input_tokens * self.requests, self.each.output_tokens * self.requests)
+
+    @property
+    def cost_usd(self) -> float | None:
+        cost = self.model.info.cost(self.each) if self.requests else 0.0
+        return cost and cost * self.requests
 
 
 @dataclass(slots=True)
@@ -27,7 +49,9 @@ class Estimate:
 
 
 @dataclass(slots=True)
-class DryRun:
+class DryRun(Viewable):
+    """What a call would send, and its likely cost. `estimates` has each model's share."""
+
     estimates: list[Estimate]
 
     @property
@@ -36,17 +60,28 @@ class DryRun:
 
     @property
     def cost_usd(self) -> float | None:
-        costs = [estimate.forecast.cost_usd for estimate in self.estimates]
-        return None if None in costs else sum(filter(None, costs), 0.0)
+        return total_cost([estimate.forecast.cost_usd for estimate in self.estimates])
 
     @property
     def prompts(self) -> list[str]:
         return self.estimates[0].prompts
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from ..display.jobs import dry_run_bundle
+    def view(self) -> Drawable:
+        from rig_nb_widgets.state import DryRunState
 
-        return dry_run_bundle(self)
+        return [
+            DryRunState(
+                model=item.forecast.model.id,
+                prompts=item.prompts,
+                requests=item.forecast.requests,
+                input_tokens=item.forecast.usage.input_tokens,
+                output_tokens=item.forecast.usage.output_tokens,
+                cost=item.forecast.cost_usd,
+                system=item.system,
+                notes=item.notes,
+            )
+            for item in self.estimates
+        ]
 
 
 def forecast(model: Model, requests: Sequence[CompletionRequest]) -> Forecast:

@@ -1,4 +1,4 @@
-"""Showing things that nobody asked to see: in the cell, or on a script's standard error."""
+"""Progress that nobody asked to see, on a script's standard error."""
 
 from __future__ import annotations
 
@@ -6,22 +6,10 @@ import sys
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ..runtime import cell
-
 if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable
 
 _LINE_SECONDS = 2
-
-
-def show_notice(text: str, is_warning: bool) -> None:
-    if is_warning or cell.shell() is None:
-        print(f"rig-nb: {text}", file=sys.stderr)
-    else:
-        from rig_nb_widgets.answer import notes_view
-        from rig_nb_widgets.live import show
-
-        show(notes_view([text]))
 
 
 class StandardError:

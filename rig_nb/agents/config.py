@@ -1,0 +1,216 @@
+"""An agent's settings."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import Effort, JsonSchema, check_settings
+
+from ..inputs.arguments import as_list, is_number, whole_number
+from ..inputs.attachments import attachment
+from ..inputs.values import as_text
+from ..limits.budgets import Budget
+from ..limits.limiter import Limiter, limit_for
+from ..results.run import Run
+from ..runtime import cell, settings
+from ..store.log import new_run_id
+from .context import Context
+from .hooks import Hook, checked
+from .loop import Check, Loop
+from .memory import DEFAULT_USER, MemoryStorage, SQLiteStorage
+from .memory_tool import MemoryTool
+from .plan import MAX_TURNS, Plan
+from .replay import Replay
+from .runner import Runner
+from .toolbox import Approve, Toolbox
+from .tools import ToolLike
+
+
+class ModelOptions(TypedDict, total=False):
+    """The keywords of `Agent` that extraction takes too."""
+
+    system: str | None
+    documents: Sequence[Any]
+    tools: Sequence[ToolLike]
+    tool_choice: str | None
+    approve: Approve
+    max_turns: int
+    fallback: str | Model | None
+    hooks: Sequence[Hook]
+    temperature: float | None
+    max_tokens: int | None
+    reasoning: Effort | None
+    params: Json | None
+    budget: float | Budget | None
+
+
+class AgentOptions(ModelOptions, total=False):
+    segments: Sequence[str]
+    memory: bool | MemoryStorage
+    user: str
+    session: str | None
+
+
+class AgentConfig:
+    """A model with its instructions, tools and memory, checked and ready to make contexts and runners."""
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        *,
+        system: str | None = None,
+        segments: Sequence[str] = (),
+        documents: Sequence[Any] = (),
+        tools: Sequence[ToolLike] = (),
+        tool_choice: str | None = None,
+        approve: Approve = False,
+        max_turns: int = MAX_TURNS,
+        memory: bool | MemoryStorage = False,
+        user: str = DEFAULT_USER,
+        session: str | None = None,
+        fallback: str | Model | None = None,
+        hooks: Sequence[Hook] = (),
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        reasoning: Effort | None = None,
+        params: Json | None = None,
+        budget: float | Budget | None = None,
+    ) -> None:
+        max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens)
+        temperature = (
+            float(temperature) if temperature is not None and is_number(temperature) else temperature
+        )
+        check_settings(temperature, max_tokens, reasoning)
+        if params is not None and not isinstance(params, Mapping):
+            raise InputError(f"params is a dict, such as {{'seed': 1}}; not {type(params).__name__}.")
+        self.model = settings.resolve(model)
+        self.fallback = None if fallback is None else settings.resolve(fallback)
+        self.budget = budget if budget is None or isinstance(budget, Budget) else Budget(budget)
+        self._segments = list(map(_text, as_list(segments)))
+        self._hooks = checked(as_list(hooks))
+        self._memory_tool = None
+        offered = as_list(tools)
+        if memory is not False and memory is not None:
+            self._memory_tool = MemoryTool(SQLiteStorage() if memory is True else memory, user, session)
+            offered.append(self._memory_tool.tool)
+        self._toolbox = Toolbox(offered, self._hooks, approve) if offered else None
+        self.plan = Plan(
+            system=None if system is None else _text(system),
+            documents=[_document(item) for item in as_list(documents)],
+            tools=self._toolbox.definitions if self._toolbox else (),
+            tool_choice=tool_choice,
+            temperature=temperature,
+            max_tokens=max_tokens,
+            reasoning=reasoning,
+            params=dict(params or {}),
+            max_turns=whole_number("max_turns", max_turns),
+        )
+
+    def context(
+        self,
+        limiter: Limiter | None = None,
+        *,
+        chosen: Plan | None = None,
+        fresh: bool = False,
+        streamed: bool = False,
+        listener: Callable[[Any], None] | None = None,
+    ) -> Context:
+        """What the runs of one call or job share. A job's keys are made from the `chosen` plan."""
+        limiter, model, fallback = limiter or Limiter(limit_for(self.budget)), self.model, self.fallback
+        if limiter.budget:
+            for each in filter(None, (model, fallback)):
+                limiter.budget.check_priced(each)
+        if fallback is None and (name := model.info.fallback):
+            declared = model.sibling(name)
+            if declared and (declared.info.prices or not limiter.budget):
+                fallback = declared
+        return Context(
+            model=model,
+            fallback=fallback,
+            toolbox=self._toolbox,
+            hooks=self._hooks,
+            limiter=limiter,
+            replay=Replay(model, fallback, chosen or self.plan, fresh=fresh),
+            streamed=streamed,
+            listener=listener,
+        )
+
+    def runner(
+        self,
+        context: Context,
+        text: Any,
+        history: Sequence[Message] = (),
+        *,
+        schema: Any = None,
+        attach: Any = (),
+        notes: Sequence[str] = (),
+    ) -> Runner:
+        """A runner for one question. Nothing has been sent."""
+        plan, check = self.plan, None
+        if self._memory_tool or self._segments:
+            parts = [plan.system, self._memory_tool.block() if self._memory_tool else "", *self._segments]
+            plan = replace(plan, system=well_formed("\n\n".join(filter(None, parts))) or None)
+        if schema is not None:
+            json_schema, check = typed(schema)
+            plan = replace(plan, schema=json_schema)
+        question = _question(text, attach)
+        run = Run(
+            model=self.model.id,
+            prompt=question.text,
+            system=plan.system,
+            id=new_run_id(),
+            started=time.time(),
+            notes=list(notes),
+            schema=schema,
+        )
+        return Runner(context, Loop(plan, [*history, question], check), run, samples=cell.current().samples)
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.model.id}>"
+
+
+def _text(value: Any) -> str:
+    return well_formed(
+        value if isinstance(value, str) else value.text if isinstance(value, Message) else as_text(value)
+    )
+
+
+def _document(item: Any) -> Any:
+    """A string is the document's text and never a path: it may come from anywhere, and must not name a file."""
+    return Document.from_text(item) if isinstance(item, str) else attachment(item)
+
+
+def _question(text: Any, attach: Any) -> Message:
+    if isinstance(text, str) and type(attach) is tuple and not attach and text.strip():
+        return Message("user", text)
+    if isinstance(text, Message) and text.role == "user":
+        parts = list(text.content)
+    else:
+        parts = [
+            Text(well_formed(str(item))) if isinstance(item, str | Run) else item for item in as_list(text)
+        ]
+    for part in parts:
+        if not isinstance(part, Text | Media | ToolResult):
+            raise InputError(
+                f"A prompt is text, not {type(part).__name__}. Put values into it with an f-string."
+            )
+    parts = [
+        *map(attachment, as_list(attach)),
+        *(p for p in parts if not isinstance(p, Text) or p.text.strip()),
+    ]
+    if not parts:
+        raise InputError("The prompt is empty.")
+    return Message("user", parts)
+
+
+def typed(spec: Any) -> tuple[JsonSchema, Check]:
+    from ..schemas import as_schema
+
+    schema = as_schema(spec)
+    return JsonSchema.of(schema.json_schema), lambda text, _: schema.parse(text)

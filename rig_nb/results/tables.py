@@ -1,0 +1,72 @@
+"""Runs and turns as rows, in the order of the run log's columns, and those rows as DataFrames."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rig_nb_providers.types.response import Usage
+
+from .turn import Turn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = tuple[Any, ...]
+
+USAGE = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+RUN_COLUMNS = ["run", "kernel", "time", "kind", "model", "status", "error", "system", "prompt", "text"]
+RUN_COLUMNS += ["rows", "turns", "cached", "cost_usd", "latency_s", *USAGE]
+TURN_COLUMNS = ["run", "turn", "model", "finish_reason", "reasoning", "text", "tool_calls", "requests"]
+TURN_COLUMNS += ["cached", "cost_usd", "latency_s", "first_token_s", *USAGE]
+_DTYPES: dict[str, Any] = {
+    **dict.fromkeys(["turn", "turns", "requests", *USAGE], "int64"),
+    **dict.fromkeys(["time", "cost_usd", "latency_s", "first_token_s"], "float64"),
+    "rows": "Int64",
+    "cached": "bool",
+}
+
+
+def frame(rows: list[Row], columns: list[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    table = pd.DataFrame.from_records(rows, columns=columns)
+    return table.astype({name: _DTYPES[name] for name in columns if name in _DTYPES})
+
+
+def usage_row(usage: Usage) -> Row:
+    return (
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.reasoning_tokens,
+    )
+
+
+def turn_rows(run_id: str, turns: Sequence[Turn]) -> list[Row]:
+    rows = []
+    for number, turn in enumerate(turns, 1):
+        said = (turn.finish_reason, turn.reasoning, turn.text, _tool_calls(turn))
+        took = (int(not turn.cached), turn.cached, turn.cost_usd, turn.latency_s, turn.first_token_s)
+        rows.append((run_id, number, turn.model, *said, *took, *usage_row(turn.usage)))
+    return rows
+
+
+def _tool_calls(turn: Turn) -> str | None:
+    if not turn.tools:
+        return None
+    return json.dumps(
+        [
+            {
+                "name": use.call.name,
+                "arguments": use.call.arguments,
+                "status": use.status,
+                "result": use.result and use.result.text,
+                "duration_s": use.duration_s,
+            }
+            for use in turn.tools
+        ],
+        default=str,
+    )
