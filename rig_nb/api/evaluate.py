@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Json
 from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import Effort
 
-from ..agents.agent import Agent
-from ..evaluation.candidates import Candidate, Entry, vocabularies_of
-from ..evaluation.plan import plan_study
+from ..agents.config import AgentConfig
+from ..agents.hooks import Hook
+from ..agents.plan import MAX_TURNS
+from ..agents.toolbox import Approve
+from ..agents.tools import ToolLike
+from ..evaluation.candidates import Candidate, NamedJob, vocabularies_of
+from ..evaluation.plan import plan_evaluation
 from ..evaluation.result import Evaluation
 from ..evaluation.truth import Blank, Match
-from ..extraction.options import Ceilings, ExtractOptions, Reading, take
+from ..extraction.options import JOB_KEYWORDS, executor_for, take
 from ..inputs.arguments import as_list
-from ..jobs.job import Job
-from ..jobs.launch import dry_run_work, jobs_work
+from ..jobs import running
+from ..jobs.job import Job, JobOptions
+from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
-from ..runtime import bridge
-from ..runtime.bridge import Work
-from . import compare
+from ..results.comparison import labels
+from ..runtime.bridge import Work, wait
+from ..runtime.public import awaitable, public
+from .extract import TASK_KEYWORDS
+from .launch import jobs_work
 
 
-def evaluate_work(
+@public
+def evaluate(
     data: Any,
     schema: Any,
     template: str | Mapping[str, str] | None = None,
@@ -35,56 +45,116 @@ def evaluate_work(
     blank: Blank = "absent",
     sample: int | None = None,
     examples: Any = None,
+    many: bool = False,
+    evidence: bool = False,
     details: bool = False,
     prefix: str = "",
+    dedupe: bool = True,
+    attach: Any = (),
+    variables: Mapping[str, Any] | None = None,
+    concurrency: int | None = None,
+    rpm: float | None = None,
+    tpm: float | None = None,
     fresh: bool = False,
     dry_run: bool = False,
     background: bool = False,
     show: bool = False,
-    **options: Unpack[ExtractOptions],
-) -> Work[Any]:
-    """Extract with each of the models, and return the `Evaluation` of their answers.
+    system: str | None = None,
+    documents: Sequence[Any] = (),
+    tools: Sequence[ToolLike] = (),
+    tool_choice: str | None = None,
+    approve: Approve = False,
+    max_turns: int = MAX_TURNS,
+    fallback: str | Model | None = None,
+    hooks: Sequence[Hook] = (),
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    reasoning: Effort | None = None,
+    params: Json | None = None,
+    budget: float | Budget | None = None,
+) -> Evaluation | Any:
+    """Extract with each of several models or templates, and score their answers.
 
-    template: a row's prompt, or a dict of named variants, each of which every model is given.
-    truth: the column of labels for each field, as in {"topic": "true_topic"}. Without it, agreement is scored.
-    match: a function of an answer and a label that says whether they match, or a dict of field to function.
-    blank: what a blank label means: that the value is "absent", or that it is "unlabelled" and not scored.
+    A model that cannot run is marked so, and spoils no other.
 
-    The other keywords are those of `rig.extract`. A `budget` covers all models together.
-    A model that cannot run is marked so, and spoils no other. If none can, or the budget runs out,
-    `ExtractionStopped` has the `.evaluation` so far.
+    Parameters
+    ----------
+    data, schema
+        As for `extract`.
+    template : str or dict, optional
+        One row's prompt, or a dict of named variants, each of which every model is given.
+    models : list of str or Model, optional
+        The models to compare.
+    truth : dict or str, optional
+        The column of labels for each field, as in ``{"topic": "true_topic"}``. Without it, the models'
+        agreement is scored.
+    match : callable or dict, optional
+        A function of an answer and a label that says whether they match, or a dict of field to function.
+    blank : {"absent", "unlabelled"}
+        Whether a blank label means that the value is absent, or that the row is not to be scored.
+    sample, examples, many, evidence, details, prefix, dedupe, attach, variables
+        As for `extract`.
+    concurrency, rpm, tpm, fresh, dry_run, background, show
+        As for `extract`.
+    system, documents, tools, tool_choice, approve, max_turns, fallback, hooks
+        As for `Agent`.
+    temperature, max_tokens, reasoning, params, budget
+        As for `Agent`. The budget covers all models together.
+
+    Returns
+    -------
+    Evaluation
+        Each model's accuracy, cost and latency, with the rows behind them.
+
+    Raises
+    ------
+    ExtractionStopped
+        When no model can run, or the budget runs out. Its ``evaluation`` has the scores so far.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> labelled = pd.DataFrame({"text": ["Lovely.", "It broke."], "label": ["good", "bad"]})
+    >>> ev = rig.evaluate(labelled, "mood good|bad", "{text}", truth={"mood": "label"})
+    >>> ev.summary()["rows"].tolist()
+    [2]
     """
-    if "model" in options:
-        raise InputError("evaluate takes models=[...], not model=.")
-    reading, ceilings, rest = take(options, Reading), take(options, Ceilings), dict[str, Any](options)
-    agents = [Agent(model, **rest) for model in ([None] if models is None else as_list(models))]
+    return wait(_evaluate(**locals()))
+
+
+def _evaluate(
+    data: Any, models: Any, details: bool, dry_run: bool, background: bool, show: bool, **options: Any
+) -> Work[Any]:
+    asked = take(
+        options, "schema", "template", "truth", "blank", "match", "sample", "examples", *TASK_KEYWORDS
+    )
+    job_options = JobOptions(details=True, **take(options, *JOB_KEYWORDS))
+    agents = [AgentConfig(model, **options) for model in ([None] if models is None else as_list(models))]
     if not agents:
         raise InputError("An evaluation needs at least one model.")
-    data = [data] if isinstance(data, str) else data
-    plan = plan_study(data, schema, template, truth, blank, match, sample, examples, **reading)
-    limit = limit_for(options.get("budget"))
-    entries = []
-    for name, agent in zip(compare.labels([agent.model for agent in agents]), agents, strict=True):
+    plan = plan_evaluation([data] if isinstance(data, str) else data, **asked)
+    limit = limit_for(options["budget"])
+    executors, named = [], []
+    for name, agent in zip(labels([agent.model for agent in agents]), agents, strict=True):
         for variant, task in plan.tasks.items():
-            job = Job(task, agent, limit, fresh=fresh, details=True, prefix=prefix, **ceilings)
-            job.notes += [] if variant is None else [f"Variant: {variant}"]
-            entries.append(Entry(name, variant, job))
-        _share_rates([entry.job for entry in entries if entry.model == name])
-    jobs = [entry.job for entry in entries]
+            executors.append(executor := executor_for(task, agent, limit, job_options))
+            executor.job.notes += [] if variant is None else [f"Variant: {variant}"]
+            named.append(NamedJob(model=name, variant=variant, job=executor.job))
+        _share_rates([each.job for each in named if each.model == name])
     if dry_run:
-        jobs[0].notes += plan.notes
-        return dry_run_work(jobs)
+        executors[0].job.notes += plan.notes
+        return Work(lambda: running.dry_run(executors))
     vocabularies, scoring = vocabularies_of(plan), threading.Lock()
 
     def result() -> Evaluation:
         with scoring:  # a background job's caller may ask while the job itself does
-            candidates = [Candidate(entry, plan, vocabularies, prefix, details) for entry in entries]
+            candidates = [Candidate(each, plan, vocabularies, details) for each in named]
         return Evaluation(plan, candidates)
 
-    return jobs_work(jobs, result, "evaluation", show=show, background=background)
+    return jobs_work(executors, result, "evaluation", show=show, background=background)
 
 
-evaluate, aevaluate = bridge.blocking(evaluate_work), bridge.awaitable(evaluate_work)
+aevaluate = awaitable(evaluate, _evaluate)
 
 
 def _share_rates(jobs: list[Job]) -> None:

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.messages import Json
 from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import Effort
 
-from ..agents.agent import Agent, ModelOptions
-from ..extraction.task import Task
+from ..agents.config import AgentConfig
+from ..agents.hooks import Hook
+from ..agents.plan import MAX_TURNS
+from ..agents.toolbox import Approve
+from ..agents.tools import ToolLike
+from ..extraction.options import JOB_KEYWORDS, executor_for, take
+from ..extraction.task import ExtractTask
 from ..inputs.values import is_lazy
-from ..jobs.job import Job
-from ..jobs.launch import dry_run_work, jobs_work
+from ..jobs import running
+from ..jobs.job import Job, JobOptions
+from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
-from ..runtime import bridge
-from ..runtime.bridge import Work
+from ..runtime.bridge import Work, ready, wait
+from ..runtime.public import awaitable, public
+from .launch import jobs_work
+
+TASK_KEYWORDS = ("many", "evidence", "dedupe", "attach", "variables", "prefix")
 
 
-def extract_work(
+@public
+def extract(
     data: Any,
     schema: Any,
     template: str | None = None,
@@ -43,74 +55,114 @@ def extract_work(
     dry_run: bool = False,
     background: bool = False,
     show: bool = False,
-    **options: Unpack[ModelOptions],
-) -> Work[Any]:
-    """Ask a model about each row, and return the rows with a typed column per field, `rig_status` and `rig_error`.
+    system: str | None = None,
+    documents: Sequence[Any] = (),
+    tools: Sequence[ToolLike] = (),
+    tool_choice: str | None = None,
+    approve: Approve = False,
+    max_turns: int = MAX_TURNS,
+    fallback: str | Model | None = None,
+    hooks: Sequence[Hook] = (),
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    reasoning: Effort | None = None,
+    params: Json | None = None,
+    budget: float | Budget | None = None,
+) -> pd.DataFrame | Any:
+    """Ask a model about each row, and return the rows with a typed column for each field.
 
-    data: a DataFrame, a Series or a list of texts. One text gives one object, not a frame.
-    schema: the compact form ("product, stars int"), a class, a JSON Schema or a dict of field to type.
-    template: a row's prompt, such as "Review: {text}". `variables` fill in names that are not columns.
-    sample: only this many rows, the same ones each time.
-    examples: a frame with the template's columns and a column per field.
-    many: any number of records a row. evidence: a checked quote for each value.
-    details: each row's tokens, cost and latency. prefix: goes before every new column's name.
-    dedupe: ask equal rows once. attach: files, or columns of them.
-    concurrency, rpm, tpm: ceilings on a pace that is otherwise found by itself.
-    fresh: ask again although answers are stored. dry_run: send nothing, and return a `DryRun`.
-    background: return a `Background` at once. show: always show progress, the summary and the table.
+    Answers are stored, so running it again sends only the rows that have none.
 
-    The other keywords (system, temperature, budget, fallback and so on) are those of `Agent`.
-    Raises `ExtractionStopped`, which has the `.frame` so far, when every row would fail.
+    Parameters
+    ----------
+    data : DataFrame, Series, list or str
+        The rows. One text gives one object instead of a frame, and a Dask frame gives a lazy result.
+    schema : str, dict or class
+        The fields: the compact form (``"product, stars int"``), a dict of field to type, a pydantic
+        model, a dataclass or a JSON Schema.
+    template : str, optional
+        One row's prompt, such as ``"Review: {text}"``. A single column needs none.
+    model : str or Model, optional
+        By default, the model that `rig.configure` names.
+    sample : int, optional
+        Take only this many rows, the same ones each time.
+    examples : DataFrame, optional
+        Worked examples, with the template's columns and a column for each field.
+    many : bool
+        Take any number of records from each row. The row repeats for each.
+    evidence : bool
+        Add a quote for each value, checked against the row's text.
+    details : bool
+        Add each row's model, tokens, cost and latency.
+    prefix : str
+        Goes before the name of every new column.
+    dedupe : bool
+        Ask equal rows once.
+    attach : str, Path or list
+        Files to send with every row, or columns that name a file for each row.
+    variables : mapping, optional
+        Values for the names in the template that are not columns.
+    concurrency, rpm, tpm : number, optional
+        Ceilings on requests at once, requests a minute and tokens a minute. The job finds its own pace
+        below them.
+    fresh : bool
+        Ask again although answers are stored.
+    dry_run : bool
+        Send nothing, and return a `DryRun` with the first prompts and the likely cost.
+    background : bool
+        Return a `Background` at once, and go on while the kernel is free.
+    show : bool
+        Always show the progress, the summary and the table.
+    system, documents, tools, tool_choice, approve, max_turns, fallback, hooks
+        As for `Agent`.
+    temperature, max_tokens, reasoning, params, budget
+        As for `Agent`. The budget covers the whole job.
+
+    Returns
+    -------
+    DataFrame
+        Every row, in order, then the fields, ``rig_status`` and ``rig_error``.
+
+    Raises
+    ------
+    ExtractionStopped
+        When every row would fail, as with a bad key or a spent budget. Its ``frame`` has the rows so far.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> reviews = pd.DataFrame({"text": ["The kettle leaks. Two stars."]})
+    >>> tagged = rig.extract(reviews, "product, stars int", "Review: {text}")
+    >>> list(tagged.columns)
+    ['text', 'product', 'stars', 'rig_status', 'rig_error']
     """
+    return wait(_extract(**locals()))
+
+
+def _extract(data: Any, show: bool, **options: Any) -> Work[Any]:
+    asked = take(options, "schema", "template", "sample", "examples", *TASK_KEYWORDS)
     if is_lazy(data):
-        keywords = {name: value for name, value in locals().items() if name not in ("data", "options")}
         if not find_spec("distributed"):
             raise InputError(
                 'Dask frames need an extra. In your checkout of rig-nb, run: pip install ".[dask]"'
             )
         from ..dask.graph import extract_lazily
 
-        return bridge.ready(extract_lazily(data, **keywords, **options))
-    for name in options.keys() & {"memory", "segments", "user", "session"}:
-        raise InputError(
-            f"Extraction takes no {name}. Put what every row should know in system or documents."
-        )
-    single = isinstance(data, str)
-    if single:
-        data, template = _as_row(data, template)
-    task = Task(
-        data.copy() if background and hasattr(data, "copy") else data,
-        schema,
-        template,
-        sample=sample,
-        examples=examples,
-        many=many,
-        evidence=evidence,
-        attach=attach,
-        dedupe=dedupe,
-        variables=variables,
-    )
-    agent = Agent(model, **options)
-    limit = limit_for(agent.budget)
-    job = Job(
-        task,
-        agent,
-        limit,
-        fresh=fresh,
-        details=details,
-        prefix=prefix,
-        concurrency=concurrency,
-        rpm=rpm,
-        tpm=tpm,
-    )
+        return ready(extract_lazily(data, asked, options))
+    dry_run, background = options.pop("dry_run"), options.pop("background")
+    if single := isinstance(data, str):
+        data, asked["template"] = _as_row(data, asked["template"])
+    task = ExtractTask(data.copy() if background and hasattr(data, "copy") else data, **asked)
+    job_options, agent = JobOptions(**take(options, *JOB_KEYWORDS)), AgentConfig(**options)
+    executor = executor_for(task, agent, limit_for(agent.budget), job_options)
     if dry_run:
-        return dry_run_work([job])
+        return Work(lambda: running.dry_run([executor]))
     if single:
-        return jobs_work([job], lambda: _only_value(job), "value", show=show)
-    return jobs_work([job], lambda: _frame(job), "frame", show=show, background=background)
+        return jobs_work([executor], lambda: _only_value(task, executor.job), "value", show=show)
+    return jobs_work([executor], lambda: task.result(executor.job), "frame", show=show, background=background)
 
 
-extract, aextract = bridge.blocking(extract_work), bridge.awaitable(extract_work)
+aextract = awaitable(extract, _extract)
 
 
 def _as_row(text: str, template: str | None) -> tuple[pd.DataFrame, str]:
@@ -119,13 +171,8 @@ def _as_row(text: str, template: str | None) -> tuple[pd.DataFrame, str]:
     return pd.DataFrame({"text": pd.Series([text], dtype=object)}), template or "{text}"
 
 
-def _frame(job: Job) -> pd.DataFrame:
-    frame, job.result_notes = job.to_frame()
-    return frame
-
-
-def _only_value(job: Job) -> Any:
+def _only_value(task: ExtractTask, job: Job) -> Any:
     if job.outcomes.failed:
         raise RigError(job.outcomes.errors[0])
-    job.result_notes = job.to_frame()[1]
-    return job.task.records.value_of(job.outcomes.values[0]) if job.outcomes.ok else None
+    task.result(job)
+    return task.records.value_of(job.outcomes.values[0]) if job.outcomes.ok else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,19 @@ from rig_nb_providers.fake import FakeModel
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 
-from ..agents.agent import Agent
-from ..extraction.options import Ceilings, take
-from ..extraction.task import Task
+from ..agents.config import AgentConfig
+from ..extraction.options import JOB_KEYWORDS, executor_for, take
+from ..extraction.task import ExtractTask
 from ..frames.columns import Columns
 from ..inputs.arguments import as_list
-from ..jobs.job import Job
+from ..jobs.job import JobOptions
 from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
 from ..runtime import settings
 from .job_spec import JobSpec
 from .portable import portable_model, portable_template
-from .workers import Order, divided
+from .sealed import SealedJob
+from .workers import divided
 
 _NOT_LAZY = {
     "sample": "sample needs all rows at hand. Try the template on ddf.head(100), or use ddf.sample(frac=...).",
@@ -35,29 +35,19 @@ _NOT_LAZY = {
 }
 
 
-def extract_lazily(
-    data: Any,
-    schema: Any,
-    template: str | None,
-    *,
-    examples: Any,
-    attach: Any,
-    variables: Mapping[str, Any] | None,
-    show: bool,
-    **options: Any,
-) -> dd.DataFrame:
-    """Takes every keyword of `extract`. There is nothing to `show` until the result is computed."""
-    _refuse_what_cannot_be_lazy(data, options)
-    reading = {name: options.pop(name) for name in ("many", "evidence", "dedupe")}
-    writing = {name: options.pop(name) for name in ("details", "prefix")}
-    ceilings = take(options, Ceilings)
+def extract_lazily(data: Any, asked: dict[str, Any], options: dict[str, Any]) -> dd.DataFrame:
+    """`asked` has the keywords of the task, and `options` those of the job and its agent."""
+    _refuse_what_cannot_be_lazy(data, {**asked, **options})
+    take(options, "dry_run", "background")
+    ceilings = {
+        name: value for name, value in take(options, "concurrency", "rpm", "tpm").items() if value is not None
+    }
+    job_options = take(options, *JOB_KEYWORDS)
 
     # The same job on no rows finds every mistake, and its result has the columns and dtypes.
-    task = Task(
-        data._meta, schema, template, examples=examples, attach=attach, variables=variables, **reading
-    )
-    agent = Agent(**options)
-    meta = Job(task, agent, limit_for(agent.budget), **writing, **ceilings).to_frame()[0]
+    task, agent = ExtractTask(data._meta, **asked), AgentConfig(**options)
+    executor = executor_for(task, agent, limit_for(agent.budget), JobOptions(**job_options, **ceilings))
+    meta = task.result(executor.job)
     budget = options.pop("budget", None)
     for name, model in (("model", agent.model), ("fallback", agent.fallback)):
         if model is not None:
@@ -69,10 +59,11 @@ def extract_lazily(
     data = data.optimize()
     workers = _workers()
     divided(ceilings, max(min(workers, data.npartitions), 1))
-    order = Order(
-        task={"examples": examples, **reading, **_question(task, attach, variables)},
+    spec = JobSpec(
+        task_type=type(task),
+        task={**asked, **_portable_inputs(task, asked)},
         agent=options,
-        job=writing,
+        job=job_options,
         settings=_settings(),
         ceilings=ceilings,
         budget=budget,
@@ -81,8 +72,8 @@ def extract_lazily(
     )
     # In a graph of our own each partition has one fixed key. With `map_partitions`, the optimiser would
     # make a second task for a partition that is also selected alone, as by `head`, and both would pay.
-    name, parcel = f"rig-extract-{order.id}", JobSpec.of(order)
-    tasks = {(name, number): (parcel, key, number) for number, key in enumerate(data.__dask_keys__())}
+    name, sealed = f"rig-{task.kind}-{spec.id}", SealedJob.of(spec)
+    tasks = {(name, number): (sealed, key, number) for number, key in enumerate(data.__dask_keys__())}
     frame: dd.DataFrame = dd.from_graph(
         {**data.dask, **tasks}, meta, data.divisions, list(tasks), "extracted"
     )
@@ -93,7 +84,7 @@ def _refuse_what_cannot_be_lazy(data: Any, options: dict[str, Any]) -> None:
     if not isinstance(data, dd.DataFrame | dd.Series) or isinstance(data, dd.Index):
         raise InputError(f"Extraction takes a Dask DataFrame or Series, not a Dask {type(data).__name__}.")
     for name, reason in _NOT_LAZY.items():
-        value = options.pop(name)
+        value = options.get(name)
         if value is not None and value is not False:
             raise InputError(reason)
     if options.get("approve") is True:
@@ -114,13 +105,15 @@ def _check_may_ask(model: Model, budget: float | None) -> None:
         )
 
 
-def _question(task: Task, attach: Any, variables: Mapping[str, Any] | None) -> dict[str, Any]:
+def _portable_inputs(task: ExtractTask, asked: dict[str, Any]) -> dict[str, Any]:
     """The task's schema, template and attachments, with variables filled in and the client's files read."""
     columns, template = Columns(task.frame), task.template
     texts: dict[str, str] = {}
     if template is not None:
-        template, texts = portable_template(template, columns, variables or {})
-    attached = [item for item in as_list(attach) if isinstance(item, str | int | tuple) and item in columns]
+        template, texts = portable_template(template, columns, asked["variables"] or {})
+    attached = [
+        item for item in as_list(asked["attach"]) if isinstance(item, str | int | tuple) and item in columns
+    ]
     return {
         "schema": task.schema,
         "template": template,

@@ -1,71 +1,35 @@
-"""An order as it stands in a task graph: pickled once, and checked for keys."""
+"""What every partition of one job needs to know."""
 
 from __future__ import annotations
 
-import io
-import pickle
-from dataclasses import dataclass
+import os
+import socket
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
-import cloudpickle  # type: ignore[import-untyped]
-import pandas as pd
+from ..extraction.task import ExtractTask
 
-from rig_nb_providers.auth import api_keys
-from rig_nb_providers.catalog.directory import specs
-from rig_nb_providers.types.errors import InputError
-
-from .workers import Order, extract_partition
-
-_SHORTEST_KEY = 12  # anything shorter is a placeholder, which may well occur in a prompt
-_LOCALS = "__pydantic_parent_namespace__"
+_SALT = uuid4().hex
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+def this_process() -> str:
+    return f"{_SALT}-{os.getpid()}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobSpec:
-    """Only another process unpickles `sealed`: here, that would overwrite the methods of the user's classes."""
+    """The dicts are keywords of what they name. `ceilings` and `budget` are the whole job's."""
 
-    id: str
-    sealed: bytes
-    order: Order | None = None
-
-    @classmethod
-    def of(cls, order: Order) -> JobSpec:
-        file = io.BytesIO()
-        try:
-            _Pickler(file).dump(order)
-        except (TypeError, AttributeError, pickle.PicklingError) as error:
-            raise InputError(
-                f"The schema, a tool or a hook cannot be sent to Dask's workers: {error}. "
-                "Open files and connections inside the function that uses them."
-            ) from None
-        sealed = file.getvalue()
-        # A tool, hook or validator takes the variables that it uses with it.
-        for key, origin in map(api_keys.find, specs.values()):
-            if len(key) >= _SHORTEST_KEY and key.encode() in sealed:
-                raise InputError(
-                    f"The key from {origin} would go into Dask's task graph, in a prompt, parameter, tool or "
-                    "hook. Read it from os.environ inside the function that needs it."
-                )
-        return cls(order.id, sealed, order)
-
-    def __call__(self, part: pd.DataFrame | pd.Series[Any], number: int) -> pd.DataFrame:
-        return extract_partition(part, self.order or pickle.loads(self.sealed), number)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return JobSpec, (self.id, self.sealed)
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __dask_tokenize__(self) -> str:
-        return self.id
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, obj: Any) -> Any:
-        """A pydantic class that was defined in a function holds that function's locals. They stay behind."""
-        reduced = super().reducer_override(obj)
-        if isinstance(obj, type) and reduced is not NotImplemented and vars(obj).get(_LOCALS):
-            attributes, _ = reduced[2]
-            attributes[_LOCALS] = None
-        return reduced
+    task_type: type[ExtractTask]
+    task: dict[str, Any]
+    agent: dict[str, Any]
+    job: dict[str, Any]
+    settings: dict[str, Any]
+    ceilings: dict[str, float]
+    budget: float | None
+    partitions: int
+    workers: int
+    id: str = field(default_factory=lambda: uuid4().hex[:16])
+    client: str = field(default_factory=this_process)
+    host: str = field(default_factory=socket.gethostname)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from rig_nb_providers import registry
 from rig_nb_providers.auth import addresses
 from rig_nb_providers.auth.credentials import Credentials, StoredKey
 from rig_nb_providers.catalog import directory
@@ -46,7 +47,14 @@ class Recipe:
                 f"{spec.name} is at {self.url or 'no URL'} on the client but at {endpoint.base_url or 'no URL'} "
                 f"on a worker, so nothing was sent. Set {addresses.url_variable(spec)} alike on both."
             )
-        return RemoteModel(endpoint, self.name, endpoint.protocol, self.info, like=self.like)
+        return RemoteModel(
+            endpoint,
+            self.name,
+            endpoint.protocol,
+            self.info,
+            like=self.like,
+            make_sibling=registry.on_endpoint,
+        )
 
 
 def portable_model(model: Model) -> Recipe | Model:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import socket
 import threading
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import dask.config
 import pandas as pd
@@ -19,102 +16,84 @@ from distributed import get_client, get_worker
 
 from rig_nb_providers.types.errors import InputError, ProviderError
 
-from ..agents.agent import Agent
+from ..agents.config import AgentConfig
 from ..errors import BudgetExceeded, ExtractionStopped
-from ..extraction.task import Task
-from ..jobs.job import Job
-from ..jobs.launch import run_jobs
+from ..extraction.options import executor_for
+from ..jobs.executor import Executor
+from ..jobs.job import JobOptions
+from ..jobs.running import run_jobs
+from ..jobs.task import Task
 from ..limits.budgets import Budget, Limit, SoftLimit
 from ..runtime import bridge, notices, settings
 from ..store.database import database
+from .job_spec import JobSpec, this_process
 from .portable import Recipe
 
-_SALT = uuid4().hex
 _own_home = cache(settings.home)
 _configuring = threading.Lock()
 _turns: dict[str, threading.Lock] = {}
 
 
-def _process() -> str:
-    return f"{_SALT}-{os.getpid()}"
-
-
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What every partition of one call of `extract` needs. The dicts are keywords of what they name."""
-
-    task: dict[str, Any]
-    agent: dict[str, Any]
-    job: dict[str, Any]
-    settings: dict[str, Any]
-    ceilings: dict[str, float]
-    budget: float | None
-    partitions: int
-    workers: int
-    id: str = field(default_factory=lambda: uuid4().hex[:16])
-    client: str = field(default_factory=_process)
-    host: str = field(default_factory=socket.gethostname)
-
-
-def extract_partition(part: pd.DataFrame | pd.Series[Any], order: Order, number: int) -> pd.DataFrame:
+def extract_partition(part: pd.DataFrame | pd.Series[Any], spec: JobSpec, number: int) -> pd.DataFrame:
     # Ceilings are divided among processes, and a process's threads take turns at its share. So they hold
     # however many threads there are, which Dask's threaded scheduler does not tell its tasks.
-    with _turns.setdefault(order.id, threading.Lock()) if order.ceilings else nullcontext():
-        job = _job(part, order, number)
+    with _turns.setdefault(spec.id, threading.Lock()) if spec.ceilings else nullcontext():
+        task = spec.task_type(part, **spec.task)
+        executor = _executor(task, spec, number)
         # Trouble with a worker's store belongs in its log. Nobody is there to read anything else.
-        bridge.wait(bridge.Work(lambda: _run(job), close=lambda _: notices.show_waiting(only_warnings=True)))
+        bridge.wait(
+            bridge.Work(lambda: _run(executor), close=lambda _: notices.show_waiting(only_warnings=True))
+        )
     database().flush()
-    frame = job.to_frame()[0]
-    if reason := job.limiter.closed:
+    frame = task.result(executor.job)
+    if reason := executor.job.stop_reason:
         error = ExtractionStopped(
-            f"Partition {number + 1} of {order.partitions} stopped. {reason}{_advice(reason)}"
+            f"Partition {number + 1} of {spec.partitions} stopped. {reason}{_advice(reason)}"
         )
         error.frame = frame
         raise error from reason
     return frame
 
 
-def _job(part: pd.DataFrame | pd.Series[Any], order: Order, number: int) -> Job:
-    task = Task(part, **order.task)
-    ceilings = divided(order.ceilings, _processes(order)) if order.ceilings else {}
-    run_prefix = f"{order.id}-{number}-"
+def _executor(task: Task, spec: JobSpec, number: int) -> Executor:
+    ceilings = divided(spec.ceilings, _processes(spec)) if spec.ceilings else {}
+    run_prefix = f"{spec.id}-{number}-"
     with _configuring:  # a job reads the settings once, as it is made
-        if order.client != _process():
-            _adopt_settings(order)
+        if spec.client != this_process():
+            _adopt_settings(spec)
         options: dict[str, Any] = {
-            name: value.build() if isinstance(value, Recipe) else value for name, value in order.agent.items()
+            name: value.build() if isinstance(value, Recipe) else value for name, value in spec.agent.items()
         }
-        job = Job(task, Agent(**options), _limit(order, run_prefix), **order.job, **ceilings)
-    job.entry.id = run_prefix + job.entry.id
-    return job
+        job_options = JobOptions(**spec.job, **ceilings, run_prefix=run_prefix)
+        return executor_for(task, AgentConfig(**options), _limit(spec, run_prefix), job_options)
 
 
-async def _run(job: Job) -> None:
-    await run_jobs([job])
-    for rate in filter(None, (job.limiter.rpm, job.limiter.tpm)):
+async def _run(executor: Executor) -> None:
+    await run_jobs([executor])
+    for rate in filter(None, (executor.job.limiter.rpm, executor.job.limiter.tpm)):
         await rate.take(0)  # the next partition starts with a clean slate, so this one waits out its debt
 
 
-def _adopt_settings(order: Order) -> None:
+def _adopt_settings(spec: JobSpec) -> None:
     """The client's store folder means something only on its host; that it wants none holds everywhere."""
     own: str | Path | None = _own_home()
-    home = order.settings["home"]
-    if home is not None and order.host != socket.gethostname():
+    home = spec.settings["home"]
+    if home is not None and spec.host != socket.gethostname():
         home = own
-    settings.configure(**{**order.settings, "home": home})
+    settings.update({**spec.settings, "home": home})
 
 
-def _processes(order: Order) -> int:
-    """How many processes may be working on the order at once."""
-    if order.client == _process():
+def _processes(spec: JobSpec) -> int:
+    """How many processes may be working on the job at once."""
+    if spec.client == this_process():
         return 1
     try:
         get_worker()
     except ValueError:  # the multiprocessing scheduler
         count = dask.config.get("num_workers", None) or CPU_COUNT
     else:  # a worker that is restarting is not listed, but will be back
-        count = max(len(get_client().nthreads()), order.workers)
-    return min(int(count), order.partitions)
+        count = max(len(get_client().nthreads()), spec.workers)
+    return min(int(count), spec.partitions)
 
 
 def divided(ceilings: dict[str, float], processes: int) -> dict[str, Any]:
@@ -129,11 +108,11 @@ def divided(ceilings: dict[str, float], processes: int) -> dict[str, Any]:
     }
 
 
-def _limit(order: Order, run_prefix: str) -> Limit:
+def _limit(spec: JobSpec, run_prefix: str) -> Limit:
     """The partition's share, less what the run log says that earlier attempts at it have spent."""
-    if order.budget is None:
-        return SoftLimit(shares=order.partitions, may_ask=False)
-    budget = Budget(order.budget / order.partitions)
+    if spec.budget is None:
+        return SoftLimit(shares=spec.partitions, may_ask=False)
+    budget = Budget(spec.budget / spec.partitions)
     for (spent,) in database().read("SELECT total(cost_usd) FROM runs WHERE run GLOB ?", [f"{run_prefix}*"]):
         budget.spent = spent
     return budget

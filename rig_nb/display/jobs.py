@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import json
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from rig_nb_widgets.state import DryRunState, Failure, JobState
+from rig_nb_widgets.state import Failure, JobState
 from rig_nb_widgets.wording import count
 
+from ..extraction.description import Description
 from ..inputs.values import as_text, is_table
+from ..results.states import download_view, dropped_note, progress_state
+from ..results.viewable import Viewable
 from ..runtime import cell
 from .watch import Screen
 
@@ -20,17 +21,9 @@ if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable
 
     from ..jobs.job import Job
-    from ..limits.estimates import DryRun
 
 _QUIET_SECONDS = 0.5
 _FEW_COLUMNS = 6
-
-
-class Viewable(ABC):
-    """A result that is drawn in its own way, and not as a table."""
-
-    @abstractmethod
-    def view(self) -> Drawable: ...
 
 
 class JobScreen:
@@ -49,8 +42,6 @@ class JobScreen:
             states = [job_state(job) for job in self._jobs]
             self._screen.update(states[0] if len(states) == 1 else states)
         elif progress := next(filter(None, (job.progress for job in self._jobs)), None):
-            from .answers import download_view
-
             self._screen.update(download_view(progress))
 
     def close(self, result: Any, error: BaseException | None) -> None:
@@ -68,9 +59,7 @@ class JobScreen:
 
 def _is_notable(job: Job) -> bool:
     outcomes = job.outcomes
-    return bool(
-        outcomes.failed or outcomes.by_fallback or job.result_notes or job.dropped or job.limiter.closed
-    )
+    return bool(outcomes.failed or outcomes.by_fallback or job.result_notes or job.dropped or job.stop_reason)
 
 
 def _result_view(result: Any) -> Drawable:
@@ -87,22 +76,20 @@ def _result_view(result: Any) -> Drawable:
 
 def _unread(frame: Any) -> set[int]:
     """In a wide result, the columns that were not sent, which would push the new ones off the screen."""
-    if frame.shape[1] <= _FEW_COLUMNS or frame.columns.nlevels > 1:
+    description = Description.of(frame)
+    if description is None or frame.shape[1] <= _FEW_COLUMNS or frame.columns.nlevels > 1:
         return set()
-    description = json.loads(frame.attrs["rig_nb"])
     names = [str(label) for label in frame.columns]
-    new = {column for _, column, *_ in description["fields"]}
+    new = set(description.columns.values())
     first_new = next((at for at, name in enumerate(names) if name in new), 0)
-    return {at for at in range(first_new) if names[at] not in description["source"]}
+    return {at for at in range(first_new) if names[at] not in description.source}
 
 
 def job_state(job: Job) -> JobState:
-    from .answers import dropped_note, progress_state
-
     outcomes, total = job.outcomes, job.entry.total
     notes = [*job.notes, *job.result_notes]
-    if outcomes.replayed and job.survey.oldest_replay:
-        day = datetime.fromtimestamp(job.survey.oldest_replay)
+    if outcomes.replayed and job.plan.oldest_replay:
+        day = datetime.fromtimestamp(job.plan.oldest_replay)
         notes.append(
             f"{count(outcomes.replayed, 'row')} replayed at no cost, the oldest from {day.day} {day:%b %Y}."
         )
@@ -110,39 +97,21 @@ def job_state(job: Job) -> JobState:
         notes.append(f"The fallback answered {count(outcomes.by_fallback, 'row')}.")
     if job.dropped:
         notes.append(dropped_note(job.dropped.copy()))
+    failures = dict(outcomes.failures)
     return JobState(
-        job.model.id,
-        len(outcomes.statuses),
-        job.status,
-        outcomes.ok,
-        outcomes.empty,
-        outcomes.failed,
-        outcomes.replayed,
-        {kind: Failure(rows, outcomes.example_of[kind]) for kind, rows in dict(outcomes.failures).items()},
-        total.usage,
-        total.cost_usd,
-        (job.ended or monotonic()) - job.began,
-        job.time_left,
-        progress_state(job.progress),
-        notes,
-        str(job.limiter.closed or ""),
+        model=job.model.id,
+        total=len(outcomes.statuses),
+        status=job.status,
+        ok=outcomes.ok,
+        empty=outcomes.empty,
+        failed=outcomes.failed,
+        replayed=outcomes.replayed,
+        failures={kind: Failure(rows, outcomes.example_of[kind]) for kind, rows in failures.items()},
+        usage=total.usage,
+        cost=total.cost_usd,
+        elapsed=(job.ended or monotonic()) - job.began,
+        time_left=job.time_left,
+        progress=progress_state(job.progress),
+        notes=notes,
+        stop_reason=str(job.stop_reason or ""),
     )
-
-
-def dry_run_bundle(dry_run: DryRun) -> dict[str, str]:
-    from rig_nb_widgets.views import render
-
-    states = [
-        DryRunState(
-            item.forecast.model.id,
-            item.prompts,
-            item.forecast.requests,
-            item.forecast.usage.input_tokens,
-            item.forecast.usage.output_tokens,
-            item.forecast.cost_usd,
-            item.system,
-            item.notes,
-        )
-        for item in dry_run.estimates
-    ]
-    return render(states)._repr_mimebundle_()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ import pandas as pd
 
 from rig_nb_widgets.wording import dotted
 
+from ..extraction.description import Description
 from ..frames.columns import Columns
 from ..jobs.job import Job
 from ..jobs.outcomes import Detail
@@ -26,8 +26,8 @@ MARKS = ("right", "missed", "invented", "wrong", "failed", "pending", "unlabelle
 RIGHT, MISSED, INVENTED, WRONG, FAILED, PENDING, UNLABELLED = range(len(MARKS))
 
 
-@dataclass(slots=True)
-class Entry:
+@dataclass(slots=True, kw_only=True)
+class NamedJob:
     """A job under the names that the results give it."""
 
     model: str
@@ -36,31 +36,30 @@ class Entry:
 
 
 class Candidate:
-    """A job as it stood at one moment. Arrays have an element for each row of the study."""
+    """A job as it stood at one moment. Arrays have an element for each row that is evaluated."""
 
     def __init__(
         self,
-        entry: Entry,
+        named: NamedJob,
         plan: EvaluationPlan,
         vocabularies: dict[str, Vocabulary],
-        prefix: str,
         details: bool,
     ) -> None:
-        job = entry.job
+        job, task = named.job, plan.tasks[named.variant]
         self.model, self.variant, self.name = (
-            entry.model,
-            entry.variant,
-            dotted(entry.model, entry.variant or ""),
+            named.model,
+            named.variant,
+            dotted(named.model, named.variant or ""),
         )
-        self.stopped, spent = str(job.limiter.closed or ""), job.entry.total.cost_usd
+        self.stopped, spent = str(job.stop_reason or ""), job.entry.total.cost_usd
         self.spent_usd = math.nan if spent is None else spent
         self.by_fallback, self.replayed = job.outcomes.by_fallback, job.outcomes.replayed
-        frame, job.result_notes = job.to_frame()
+        frame = task.result(job)
         columns, origins = Columns(frame), frame.index.to_numpy()
         firsts = np.flatnonzero(np.diff(origins, prepend=-1))
 
         def own(name: str) -> pd.Series[Any]:
-            return frame.iloc[firsts, columns.position(f"{prefix}rig_{name}")]
+            return frame.iloc[firsts, columns.position(f"{task.prefix}rig_{name}")]
 
         self.status, self.errors = own("status").array, own("error").array
         self.ok, self.failed, self.pending = (
@@ -78,9 +77,11 @@ class Candidate:
             self.latency, self.latency_p95 = map(float, np.percentile(latencies, [50, 95]))
 
         self.answers: dict[str, Coded] = {}
-        for name, column, *_ in json.loads(frame.attrs["rig_nb"])["fields"]:
+        description = Description.of(frame)
+        assert description is not None
+        for name, column in description.columns.items():
             cells = frame.iloc[:, columns.position(column)]
-            self.answers[name] = vocabularies[name].code(_per_row(cells, firsts) if job.task.many else cells)
+            self.answers[name] = vocabularies[name].code(_per_row(cells, firsts) if task.many else cells)
         self.marks = {name: self._marked(labels, self.answers[name]) for name, labels in plan.labels.items()}
         self.right = np.array([marks == RIGHT for marks in self.marks.values()])
         self.accuracy = self.low = self.high = math.nan
@@ -88,7 +89,9 @@ class Candidate:
             known = np.array([labels.known for labels in plan.labels.values()])
             self.accuracy, self.low, self.high = mean_accuracy(self.right, known)
 
-        unwanted = () if details else {columns.position(f"{prefix}rig_{name}") for name in Detail._fields}
+        unwanted = (
+            () if details else {columns.position(f"{task.prefix}rig_{name}") for name in Detail._fields}
+        )
         self.frame = frame.iloc[:, [n for n in range(frame.shape[1]) if n not in unwanted]]
         self.frame.index = plan.source.index.take(origins)
 

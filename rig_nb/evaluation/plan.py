@@ -14,12 +14,13 @@ import pandas as pd
 from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.wording import count
 
-from ..extraction.task import Task, message_for, sampled
+from ..extraction.task import ExtractTask, sampled
 from ..frames.columns import Columns, label_text
 from ..frames.rows import as_frame
 from ..inputs.references import is_reference, look_up
 from ..inputs.templates import split
 from ..inputs.values import is_table
+from ..jobs.task import message_for
 from ..schemas import as_schema
 from .matching import ABSENT
 from .statistics import Array
@@ -31,12 +32,12 @@ class EvaluationPlan:
     """`tasks` are by variant, or under None. Their rows are those of `source`, numbered from 0."""
 
     source: pd.DataFrame
-    tasks: dict[str | None, Task]
+    tasks: dict[str | None, ExtractTask]
     labels: dict[str, Labels]
     notes: list[str]
 
 
-def plan_study(
+def plan_evaluation(
     data: Any,
     schema: Any,
     template: str | Mapping[str, str] | None,
@@ -47,7 +48,7 @@ def plan_study(
     examples: Any,
     **asked: Any,
 ) -> EvaluationPlan:
-    """`asked` has the other keywords of `Task`."""
+    """`asked` has the other keywords of `ExtractTask`."""
     frame, schema = as_frame(data), as_schema(schema, variables=asked.get("variables"))
     labels = read_truth(frame, schema.fields, truth, blank, match)
     if labels and asked.get("many"):
@@ -58,9 +59,9 @@ def plan_study(
     if examples is not None:
         examples = _with_labels(as_frame(examples), labels)
 
-    def tasks_for(rows: pd.DataFrame) -> dict[str | None, Task]:
+    def tasks_for(rows: pd.DataFrame) -> dict[str | None, ExtractTask]:
         return {
-            name: Task(rows, schema, text, examples=examples, **asked)
+            name: ExtractTask(rows, schema, text, examples=examples, **asked)
             for name, text in _variants(template).items()
         }
 
@@ -105,7 +106,7 @@ def _with_labels(examples: pd.DataFrame, labels: dict[str, Labels]) -> pd.DataFr
     )
 
 
-def _refuse_leak(task: Task, labels: dict[str, Labels], variables: Mapping[str, Any]) -> None:
+def _refuse_leak(task: ExtractTask, labels: dict[str, Labels], variables: Mapping[str, Any]) -> None:
     sent = list(task.rows.columns)
     columns = Columns(task.frame)
     for part in split(task.template or "", columns.__contains__):
@@ -132,7 +133,7 @@ def _columns_shown(table: pd.DataFrame, frame: pd.DataFrame) -> list[Any]:
     return shared if telling and table.loc[common, shared].equals(frame.loc[common, shared]) else []
 
 
-def _left_out(tasks: list[Task], labels: list[Labels]) -> dict[str, Array]:
+def _left_out(tasks: list[ExtractTask], labels: list[Labels]) -> dict[str, Array]:
     reasons = {"used as examples": np.any([_examples_among(task) for task in tasks], axis=0)}
     if labels:
         reasons["with no label"] = ~np.any([column.known for column in labels], axis=0)
@@ -144,7 +145,7 @@ def _left_out(tasks: list[Task], labels: list[Labels]) -> dict[str, Array]:
     return reasons
 
 
-def _examples_among(task: Task) -> Array:
+def _examples_among(task: ExtractTask) -> Array:
     """The rows that would be asked exactly as an example is, whatever their index."""
     rows, questions = task.rows, task.examples[::2]
     found = np.zeros(len(rows), bool)

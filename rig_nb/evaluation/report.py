@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from rig_nb_widgets.wording import count
 
 from ..inputs.values import cell_text
 from .candidates import MOST_CLASSES, Candidate
-
-if TYPE_CHECKING:
-    from .result import Evaluation
+from .tables import ScoreTables
 
 
-def scores_state(evaluation: Evaluation) -> ScoresState:
+def scores_state(evaluation: ScoreTables) -> ScoresState:
     ranked, labels = evaluation._ranked, evaluation._labels
     candidates = [*ranked, *(candidate for candidate in evaluation._candidates if candidate not in ranked)]
     notes = [
@@ -43,7 +40,7 @@ def _known(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def _model(evaluation: Evaluation, candidate: Candidate) -> ModelScore:
+def _model(evaluation: ScoreTables, candidate: Candidate) -> ModelScore:
     ranked = evaluation._ranked
     fields = {}
     for name, labels in evaluation._labels.items() if candidate in ranked else ():
@@ -70,7 +67,7 @@ def _model(evaluation: Evaluation, candidate: Candidate) -> ModelScore:
     )
 
 
-def _confusion(evaluation: Evaluation, field: str) -> Confusion:
+def _confusion(evaluation: ScoreTables, field: str) -> Confusion:
     table = evaluation.confusion(field)
     counts = table.to_numpy()
     cells = {(int(down), int(across)): int(counts[down, across]) for down, across in np.argwhere(counts)}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+
+from rig_nb_providers.types.references import follow
 
 Schema = dict[str, Any]
 
@@ -42,6 +43,16 @@ def instructions(json_schema: Schema, *, many: bool = False, evidence: bool = Fa
     return "\n".join(lines)
 
 
+def hint_of(json_schema: Schema, keys: tuple[str, ...]) -> str:
+    """The description of the field that these keys lead to, or nothing."""
+    outline, node = _Outline(json_schema), json_schema
+    for key in keys:
+        node = next(
+            (o["properties"][key] for o in outline.options(node) if key in o.get("properties", ())), {}
+        )
+    return outline.about(node)
+
+
 class _Outline:
     """Describes a schema as an indented list, a line for each field."""
 
@@ -56,13 +67,16 @@ class _Outline:
         for name, field in schema.get("properties", {}).items():
             below: list[str] = []
             kind = self._kind(field, (*path, name), below)
-            options = self._options(field)
+            options = self.options(field)
             if any(_takes_null(option) for option in options):
                 self.nullable.append((name, any("enum" in o or "const" in o for o in options)))
-            described = [self._follow(field), *(option for option in options if "const" not in option)]
-            about = next((each["description"] for each in described if "description" in each), "")
+            about = self.about(field)
             yield f"- {name} ({kind})" + (f": {about}".replace("\n", "\n  ") if about else "")
             yield from (f"  {line}" for line in below)
+
+    def about(self, field: Schema) -> str:
+        described = [follow(field, self.root), *(each for each in self.options(field) if "const" not in each)]
+        return next((each["description"] for each in described if "description" in each), "")
 
     def _kind(self, schema: Schema | bool, path: tuple[str, ...], below: list[str]) -> str:
         """Name a value's type, adding to `below` whatever needs lines of its own."""
@@ -70,7 +84,7 @@ class _Outline:
             return "the same again"
         self.open.add(id(schema))
         kinds = []
-        for option in (options := self._options(schema)):
+        for option in (options := self.options(schema)):
             if "const" in option and "description" in option and len(options) > 1:
                 below.append(f"{_literal(option['const'])}: {option['description']}")
             kinds.append(self._one_kind(option, path, below))
@@ -97,29 +111,17 @@ class _Outline:
             below.extend(self.fields(schema, path))
         return FORMATS.get(schema.get("format", ""), "string") if kind == "string" else str(kind)
 
-    def _options(self, schema: Schema | bool) -> list[Schema]:
+    def options(self, schema: Schema | bool) -> list[Schema]:
         """A value's alternatives, with unions of unions flattened, or the value alone."""
         options, waiting, seen = [], [schema], set()
         while waiting:
-            option = self._follow(waiting.pop())
+            option = follow(waiting.pop(), self.root)
             if not (union := option.get("anyOf") or option.get("oneOf") or option.get("allOf")):
                 options.append(option)
             elif id(union) not in seen:
                 seen.add(id(union))
                 waiting.extend(reversed(union))
         return options
-
-    def _follow(self, schema: Schema | bool) -> Schema:
-        """Put what a `$ref` points to in its place; keywords beside it win."""
-        if isinstance(schema, bool):
-            return {}
-        if schema.get("$ref", "").split("/")[0] != "#":
-            return schema
-        target: Any = self.root
-        for step in schema["$ref"].split("/")[1:]:
-            key = unquote(step).replace("~1", "/").replace("~0", "~")
-            target = target[int(key)] if isinstance(target, list) else target.get(key, {})
-        return {**target, **schema} if isinstance(target, dict) else schema
 
 
 def _takes_null(schema: Schema) -> bool:

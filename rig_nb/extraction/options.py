@@ -1,32 +1,26 @@
-"""The keywords of `rig.extract`, by the part that takes them, for those who pass them on."""
+"""From a verb's keywords to the job and executor that they describe."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, TypedDict
+from dataclasses import fields
+from typing import Any
 
-from ..agents.agent import ModelOptions
+from ..agents.config import AgentConfig
+from ..jobs.executor import Executor
+from ..jobs.job import Job, JobOptions
+from ..jobs.live import Live
+from ..jobs.single import Single
+from ..jobs.task import Task
+from ..limits.budgets import Limit
 
-
-class Reading(TypedDict, total=False):
-    many: bool
-    evidence: bool
-    dedupe: bool
-    attach: Any
-    variables: Mapping[str, Any] | None
-
-
-class Ceilings(TypedDict, total=False):
-    concurrency: int | None
-    rpm: float | None
-    tpm: float | None
+JOB_KEYWORDS = tuple(field.name for field in fields(JobOptions))
 
 
-class ExtractOptions(Reading, Ceilings, ModelOptions, total=False):
-    pass
+def take(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove and return those of the named keywords that are there."""
+    return {name: keywords.pop(name) for name in names if name in keywords}
 
 
-def take(options: Any, kind: Any) -> dict[str, Any]:
-    """Remove and return the keywords of this kind that were given."""
-    taken = {name: options.pop(name) for name in kind.__annotations__ if name in options}
-    return {name: value for name, value in taken.items() if value is not None}
+def executor_for(task: Task, agent: AgentConfig, limit: Limit, options: JobOptions) -> Executor:
+    job = Job(task, agent, limit, options)
+    return Single(job, Live(job))

@@ -16,7 +16,10 @@ from rig_nb_widgets.wording import count
 from ..frames.arrays import column_of, strings
 from ..frames.columns import Columns, tidy
 from ..hints import listed
+from ..jobs.outcomes import Detail
 from .records import Checked, Records
+
+_DETAIL_DTYPES: tuple[Any, ...] = ("string", "Int64", "Int64", "Float64", "Float64", "Float64", "boolean")
 
 
 @dataclass(slots=True)
@@ -84,6 +87,14 @@ def build(
     kept = [position for position, name in enumerate(names) if name not in own]
     frame = frame if len(kept) == len(names) else frame.iloc[:, kept]
     return Built(_beside(frame, new), columns, namer.notes + remarks.notes)
+
+
+def detail_columns(details: list[Detail]) -> dict[str, Any]:
+    columns = zip(*details, strict=True) if details else [()] * len(Detail._fields)
+    return {
+        f"rig_{name}": pd.array(list(values), dtype=dtype)
+        for name, values, dtype in zip(Detail._fields, columns, _DETAIL_DTYPES, strict=True)
+    }
 
 
 def _verified(record: Checked | None) -> bool | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,15 +17,23 @@ from rig_nb_providers.types.request import JsonSchema
 from ..agents.plan import Plan
 from ..frames.rows import Rows, as_frame
 from ..inputs.arguments import as_list, whole_number
+from ..jobs.job import Job
+from ..jobs.task import Task, message_for
 from ..schemas import as_schema
-from .instructions import instructions
+from .description import Description
+from .examples import example_answers
+from .instructions import hint_of, instructions
 from .records import Records
+from .result import build, detail_columns
 
 _CAP_TOKENS, _CAP_TOKENS_A_FIELD, _CAP_TOKENS_TO_THINK = 256, 64, 8192
 _RECORDS_ALLOWED, _RECORDS_LIKELY = 8, 3
 
 
-class Task:
+class ExtractTask(Task):
+    kind = "extract"
+    rows: Rows
+
     def __init__(
         self,
         data: Any,
@@ -40,12 +47,15 @@ class Task:
         attach: Any = (),
         dedupe: bool = True,
         variables: Mapping[str, Any] | None = None,
+        prefix: str = "",
     ) -> None:
         self.frame = as_frame(data) if sample is None else sampled(as_frame(data), sample)
         self.template, self.many, self.evidence, self.dedupe = template, many, evidence, dedupe
         self.schema = as_schema(schema, variables=variables)
         self.records = Records(self.schema, many=many, evidence=evidence)
         self.rows = Rows(self.frame, template, variables=variables, attach=as_list(attach))
+        self.needs_source, self.prefix = self.records.needs_source, str(prefix or "")
+        self.notes = [f"Filled in: {', '.join(self.rows.filled)}"] if self.rows.filled else []
         self.examples: list[Message] = []
         if examples is not None:
             self.examples = self._worked(as_frame(examples), variables, as_list(attach))
@@ -62,11 +72,10 @@ class Task:
             )
         except (InputError, KeyError) as error:
             raise InputError(f"The examples need the same columns as the rows. {error}") from None
-        answers = self.records.examples(frame, rows.sources(0, len(rows)))
+        answers = example_answers(self.records, frame, rows.sources(0, len(rows)))
         messages: list[Message] = []
-        seen = (
-            set()
-        )  # with `many`, a text has a row for each of its records, and one answer that holds them all
+        # With `many`, a text has a row for each of its records, and one answer that holds them all.
+        seen = set()
         for position, (text, answer) in enumerate(zip(rows.texts(0, len(rows)), answers, strict=True)):
             if text is not None and (rows.has_attachments or (text, answer) not in seen):
                 seen.add((text, answer))
@@ -100,27 +109,35 @@ class Task:
             plan = replace(plan, temperature=0)
         return plan
 
+    def read(self, answer: str, source: str | None, final: bool, attached: bool) -> Any:
+        return self.records.read(answer, source, final, attached)
+
     def likely_output_tokens(self, plan: Plan, model: Model) -> int:
         return 6 + 12 * self._values(_RECORDS_LIKELY) + (500 if _thinks(plan, model) else 0)
 
     def _values(self, records: int) -> int:
         return len(self.schema.fields) * (2 if self.evidence else 1) * (records if self.many else 1)
 
-    def description(self, columns: Mapping[str, str]) -> str:
-        """What a later review needs to know of a result, as one string: pandas copies `attrs` deeply."""
-        source = [str(name) for name in self.rows.columns]
-        fields = [[f.name, columns[f.name], f.kind, list(f.choices)] for f in self.schema.fields]
-        return json.dumps({"source": source, "fields": fields, "many": self.many})
+    def result(self, job: Job) -> pd.DataFrame:
+        """The job's rows as they stand. What the summary should say of them goes into its `result_notes`."""
+        details = None if job.outcomes.details is None else detail_columns(job.outcomes.details)
+        built = build(self.frame, self.records, *job.outcomes.snapshot(), prefix=self.prefix, details=details)
+        Description(
+            source=[str(name) for name in self.rows.columns],
+            fields=list(self.schema.fields),
+            columns=built.columns,
+            hints={field.name: hint_of(self.schema.json_schema, field.keys) for field in self.schema.fields},
+            many=self.many,
+            template=self.template or "",
+            system=job.system or "",
+            prefix=self.prefix,
+        ).attach_to(built.frame)
+        job.result_notes = built.notes
+        return built.frame
 
 
 def _thinks(plan: Plan, model: Model) -> bool:
     return plan.reasoning not in (None, "off") or bool(model.info.reasoning)
-
-
-def message_for(rows: Rows, position: int, text: str) -> Message:
-    if not rows.has_attachments:
-        return Message("user", text)
-    return Message.user(rows.attachments(position), [text] if text.strip() else [])
 
 
 def sampled(frame: pd.DataFrame, size: int) -> pd.DataFrame:

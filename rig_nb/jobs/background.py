@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from rig_nb_providers.types.errors import InputError
 
 from ..runtime import bridge
 from ..runtime.bridge import Work
+from ..runtime.caller import running_loop
 
 
 class Background:
@@ -55,7 +55,7 @@ class Background:
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the end. After `stop` this is the result so far; a job that failed raises its error."""
-        if self._calls_back and not self.done and asyncio._get_running_loop():
+        if self._calls_back and not self.done and running_loop():
             raise InputError("The job's tools and hooks need this kernel free. Wait until `.done` is true.")
         if not self._ended.wait(timeout):
             raise TimeoutError("The job is still running.")

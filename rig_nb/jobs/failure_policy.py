@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 
 from ..agents.hooks import Stop
 from ..agents.runner import OUTAGES
 from ..errors import BudgetExceeded, NotStored, StoreError
-from ..limits.limiter import Limiter
 
 _FAILS_EVERY_ROW = ("missing_key", "bad_key", "quota", "unknown_model", "rate_limit")
 _PLAINLY_THE_ROWS = ("context_length", "refusal")
@@ -18,8 +19,8 @@ _FAULTS_IN_A_ROW = 50
 class FailurePolicy:
     """`proven` is set when stored answers show that the job can work, so the rows left may be the bad ones."""
 
-    def __init__(self, limiter: Limiter) -> None:
-        self._limiter = limiter
+    def __init__(self, stop_job: Callable[[RigError], None], *, has_budget: bool) -> None:
+        self._stop_job, self._has_budget = stop_job, has_budget
         self.proven = False
         self.answers = self._streak = 0
         self._last: Exception | None = None
@@ -30,14 +31,12 @@ class FailurePolicy:
         self._streak = 0
 
     def is_the_rows(self, error: Exception) -> bool:
-        """Whether the row has failed. If not it stays pending, and the gate may have closed."""
+        """Whether the row has failed. If not it stays pending, and the job may have stopped."""
         category = getattr(error, "category", None)
-        if isinstance(error, BudgetExceeded) and self._limiter.budget:
+        if isinstance(error, BudgetExceeded) and self._has_budget:
             self._too_dear = error  # a shorter row may still fit
-        elif (
-            error is self._limiter.closed
-            or category in _FAILS_EVERY_ROW
-            or isinstance(error, Stop | BudgetExceeded | NotStored | StoreError | InputError)
+        elif category in _FAILS_EVERY_ROW or isinstance(
+            error, Stop | BudgetExceeded | NotStored | StoreError | InputError
         ):
             self._stop(error)
             return False
@@ -75,4 +74,4 @@ class FailurePolicy:
         if not isinstance(error, RigError):
             said = str(error) or "A hook or tool stopped the job."
             error = RigError(said if isinstance(error, Stop) else f"Row after row raised {error!r}.")
-        self._limiter.closed = self._limiter.closed or error
+        self._stop_job(error)

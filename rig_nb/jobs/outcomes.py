@@ -1,11 +1,11 @@
-"""What has become of each row of a job."""
+"""The last stage of a job: what has become of each row."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import Any, NamedTuple
 
-import pandas as pd
+from ..results.run import Run
 
 
 class Detail(NamedTuple):
@@ -19,8 +19,18 @@ class Detail(NamedTuple):
     latency_s: float | None = None
     cached: bool | None = None
 
-
-_DETAIL_DTYPES: tuple[Any, ...] = ("string", "Int64", "Int64", "Float64", "Float64", "Float64", "boolean")
+    @classmethod
+    def of(cls, run: Run) -> Detail:
+        usage, firsts = run.usage, [turn.first_cost_usd for turn in run.turns]
+        return cls(
+            model=run.model,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=run.cost_usd,
+            first_cost_usd=None if None in firsts else sum(filter(None, firsts), 0.0),
+            latency_s=run.latency_s,
+            cached=run.cached,
+        )
 
 
 class Outcomes:
@@ -55,10 +65,16 @@ class Outcomes:
         self.failures[kind] += 1
         self.failed += 1
 
-    def detail_columns(self) -> dict[str, Any]:
-        assert self.details is not None
-        columns = zip(*self.details, strict=True) if self.details else [()] * len(Detail._fields)
-        return {
-            f"rig_{name}": pd.array(list(values), dtype=dtype)
-            for name, values, dtype in zip(Detail._fields, columns, _DETAIL_DTYPES, strict=True)
-        }
+    def snapshot(self) -> tuple[list[Any], list[str], list[str | None]]:
+        """The values, statuses and errors at one moment, while another thread may still be settling rows."""
+        # Statuses first: a row's value and error are set before its status, so each copy holds all they claim.
+        statuses = self.statuses.copy()
+        if "pending" not in statuses:
+            return self.values, statuses, self.errors
+        values = [
+            value if status == "ok" else None for value, status in zip(self.values, statuses, strict=True)
+        ]
+        errors = [
+            error if status == "failed" else None for error, status in zip(self.errors, statuses, strict=True)
+        ]
+        return values, statuses, errors

@@ -4,38 +4,35 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from functools import lru_cache
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Message
 from rig_nb_providers.types.request import CompletionRequest
 from rig_nb_providers.types.tokens import BYTES_PER_TOKEN, estimate_tokens
 
-from ..agents.runner import Context
-from ..extraction.task import Task, message_for
+from ..agents.context import Context
 from ..schemas import InvalidAnswer
-from ..store import answers
-from ..store.answers import COST, CREATED, LATENCY, MODEL, TEXT, USAGE
-from ..store.database import Row
-from ..store.keys import Keys, sample_key
+from ..store.answers import StoredAnswer
+from ..store.keys import sample_key
 from .outcomes import Detail, Outcomes
+from .task import Task, message_for
 
 _ROWS_AT_ONCE = 2000
 _FILES_AT_ONCE = 8
-
-Question = tuple[bytes, int, str]  # a row's key, position and text
+_TEXTS_AT_ONCE = 256
 
 
 class JobPlan:
-    """`to_ask` maps each missing answer's key to its first row, and `duplicates` that row to the equal ones."""
+    """`to_ask` maps the first row of each missing answer to its key, and `duplicates` that row to the equal ones."""
 
-    def __init__(self, task: Task, context: Context, keys: Keys, outcomes: Outcomes) -> None:
-        self._task, self._context, self._keys, self._outcomes = task, context, keys, outcomes
+    def __init__(self, task: Task, context: Context, outcomes: Outcomes) -> None:
+        self._task, self._context, self._outcomes = task, context, outcomes
         self._step = _FILES_AT_ONCE if task.rows.has_attachments else _ROWS_AT_ONCE
         self._seen: Counter[bytes] = Counter()
-        self._taken_to, self._taken_from = -1, len(task.rows)
-        self.to_ask: dict[bytes, int] = {}
+        self._first_with: dict[bytes, int] = {}
+        self._texts = lru_cache(4)(task.rows.texts)
+        self.to_ask: dict[int, bytes] = {}
         self.duplicates: dict[int, list[int]] = {}
         self.samples: dict[int, int] = {}
         self.oldest_replay: float | None = None
@@ -50,18 +47,16 @@ class JobPlan:
     async def run(self) -> None:
         rows = self._task.rows
         for start in range(0, len(rows), self._step):
-            self._look_at(start, min(start + self._step, len(rows)))
+            await self._look_at(start, min(start + self._step, len(rows)))
             await asyncio.sleep(0)
 
-    def _look_at(self, start: int, stop: int) -> None:
+    async def _look_at(self, start: int, stop: int) -> None:
         rows, context, outcomes = self._task.rows, self._context, self._outcomes
         texts = rows.texts(start, stop)
-        keys = self._file_keys(texts, start) if rows.has_attachments else self._keys.of_texts(texts)
+        keys = self._file_keys(texts, start) if rows.has_attachments else context.replay.keys(texts)
         if not self._task.dedupe:
             keys = [key and self._next_sample(key, position) for position, key in enumerate(keys, start)]
-        stored = (
-            answers.load_many(context.db, keys, whole=outcomes.details is not None) if context.replays else {}
-        )
+        stored = await context.replay.find(keys, whole=outcomes.details is not None)
         if stored and self.settles_stored_rows:
             self._replay(stored, keys, start)
         statuses, to_ask, characters = outcomes.statuses, self.to_ask, 0
@@ -72,12 +67,14 @@ class JobPlan:
                 continue
             if key is None or text is None:
                 outcomes.skip(position)
-            elif (first := to_ask.setdefault(key, position)) != position:
+            elif (first := self._first_with.setdefault(key, position)) != position:
                 self.duplicates.setdefault(first, []).append(position)
-            elif key in stored and not self.settles_stored_rows:
-                self.begun += 1
             else:
-                characters += len(text) if text.isascii() else len(text.encode())
+                to_ask[position] = key
+                if key in stored and not self.settles_stored_rows:
+                    self.begun += 1
+                else:
+                    characters += len(text) if text.isascii() else len(text.encode())
         self.row_tokens += characters // BYTES_PER_TOKEN
 
     def _file_keys(self, texts: list[str | None], start: int) -> list[bytes | None]:
@@ -89,7 +86,7 @@ class JobPlan:
                 except InputError as error:
                     self._outcomes.fail(start + offset, "attachment", str(error))
                 else:
-                    keys[offset] = self._keys.of(message)
+                    keys[offset] = self._context.replay.keys([message])[0]
                     files = Message.user([part for part in message.content if not hasattr(part, "text")])
                     self.row_tokens += estimate_tokens(CompletionRequest([files]))
         return keys
@@ -100,46 +97,37 @@ class JobPlan:
         self._seen[key] += 1
         return sample_key(key, sample)
 
-    def _replay(self, stored: dict[bytes, Row], keys: list[bytes | None], start: int) -> None:
-        rows, records, outcomes = self._task.rows, self._task.records, self._outcomes
-        sources = rows.sources(start, start + len(keys)) if records.needs_source else [None] * len(keys)
-        read, attached, own, before = records.read, rows.has_attachments, self._context.model.id, outcomes.ok
+    def _replay(self, stored: dict[bytes, StoredAnswer], keys: list[bytes | None], start: int) -> None:
+        task, rows, outcomes = self._task, self._task.rows, self._outcomes
+        sources = rows.sources(start, start + len(keys)) if task.needs_source else [None] * len(keys)
+        read, attached, own, before = task.read, rows.has_attachments, self._context.model.id, outcomes.ok
         for position, (key, source) in enumerate(zip(keys, sources, strict=True), start):
             row = stored.get(key) if key else None
-            if row is None or (row[MODEL] != own and not self._context.may_replay(row[MODEL])):
+            if row is None:
                 continue
             try:
                 outcomes.succeed(
-                    position, read(row[TEXT], source, True, attached and bool(rows.attachments(position)))
+                    position, read(row.text, source, True, attached and bool(rows.attachments(position)))
                 )
             except InvalidAnswer:
                 continue
-            if row[MODEL] != own:
+            if row.model != own:
                 outcomes.by_fallback += 1
             if outcomes.details is not None:
                 outcomes.details[position] = Detail(
-                    row[MODEL], row[USAGE], row[USAGE + 1], 0.0, row[COST], row[LATENCY], True
+                    model=row.model,
+                    input_tokens=row.input_tokens,
+                    output_tokens=row.output_tokens,
+                    cost_usd=0.0,
+                    first_cost_usd=row.cost_usd,
+                    latency_s=row.latency_s,
+                    cached=True,
                 )
         outcomes.replayed += outcomes.ok - before
-        oldest = min([row[CREATED] for row in stored.values()])
+        oldest = min([row.created for row in stored.values()])
         self.oldest_replay = min(oldest, self.oldest_replay or oldest)
 
-    def questions(self) -> Iterator[Question]:
-        """The rows to ask, in order. Texts are filled in only as they are needed."""
-        rows = self._task.rows
-        for chunk, members in groupby(self.to_ask.items(), lambda item: item[1] // self._step):
-            start = chunk * self._step
-            texts = rows.texts(start, min(start + self._step, len(rows)))
-            for key, position in members:
-                if position >= self._taken_from:
-                    return
-                self._taken_to = position
-                yield key, position, texts[position - start] or ""
-
-    def last_questions(self) -> Iterator[Question]:
-        """The same rows from the other end. Each row comes from only one of the two."""
-        for key, position in reversed(self.to_ask.items()):
-            if position <= self._taken_to:
-                return
-            self._taken_from = position
-            yield key, position, self._task.rows.texts(position, position + 1)[0] or ""
+    def text(self, position: int) -> str:
+        """A row's prompt. Prompts are filled in a slice at a time, and only the last few slices are kept."""
+        start = position - position % _TEXTS_AT_ONCE
+        return self._texts(start, start + _TEXTS_AT_ONCE)[position - start] or ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +11,7 @@ import pandas as pd
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Media
 
+from ..extraction.description import Description
 from ..frames.columns import label_text
 from ..hints import listed
 from ..inputs.attachments import attachment, is_picture
@@ -24,33 +24,34 @@ class Sheet:
     """Rows are taken by position and columns by name, so the frame may have been filtered or sorted."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        try:
-            description = json.loads(frame.attrs["rig_nb"])
-        except (KeyError, TypeError, ValueError):
+        if (description := Description.of(frame)) is None:
             raise InputError(
                 "This frame does not say which of its columns were extracted; CSV files and merges drop that. "
                 "Run the extraction again (stored rows are free), or copy it back: frame.attrs = result.attrs."
-            ) from None
-        self.frame, self.many = frame, bool(description["many"])
+            )
+        self.frame, self.many = frame, description.many
         self._positions = {
             name: position
             for position, label in enumerate(frame.columns)
             for name in (str(label), label_text(label))
         }
-        if absent := [name for name in description["source"] if name not in self._positions]:
+        if absent := [name for name in description.source if name not in self._positions]:
             raise InputError(f"A review needs the text that was read. Put back the column {listed(absent)}.")
-        self.source = frame.iloc[:, [self._positions[name] for name in description["source"]]]
-        present = [entry for entry in description["fields"] if entry[1] in self._positions]
-        if not present:
-            names = listed([entry[1] for entry in description["fields"]])
+        self.source = frame.iloc[:, [self._positions[name] for name in description.source]]
+        self._columns = {
+            name: column for name, column in description.columns.items() if column in self._positions
+        }
+        if not self._columns:
+            names = listed(list(description.columns.values()))
             raise InputError(f"The frame has none of its extracted columns ({names}). Put them back.")
-        self.fields = [Field(name, kind, tuple(choices)) for name, _, kind, choices in present]
-        self._columns: dict[str, str] = {name: column for name, column, *_ in present}
+        self.fields = [
+            Field(f.name, f.kind, f.choices) for f in description.fields if f.name in self._columns
+        ]
         # A frame that was extracted from twice has a status column for each prefix.
         prefixes = [
             name.removesuffix("rig_status") for name in self._positions if name.endswith("rig_status")
         ]
-        name, column, *_ = present[0]
+        name, column = next(iter(self._columns.items()))
         self._prefix = max((p for p in prefixes if column.startswith(p + name)), key=len, default="")
 
     def texts(self, position: int) -> dict[str, str]:

@@ -163,7 +163,6 @@ def test_a_match_function_that_raises_names_the_pair(matches):
         ({"truth": "true_topic", "blank": "skip"}, "absent"),
         ({"truth": "true_topic", "many": True}, "cannot be scored"),
         ({"truth": "true_topic", "sample": 0}, "above 0"),
-        ({"model": "gpt-4o"}, "models="),
     ],
 )
 def test_mistakes_say_what_to_do(numbered, options, said):
@@ -210,3 +209,8 @@ def test_a_column_with_no_labels_is_pointed_out(answering, numbered):
     assert "Every label of x is blank" in repr(evaluation)
     with pytest.raises(rig.InputError, match=r"no rows to evaluate.*1 row with no label"):
         rig.evaluate(numbered(y=[None]), "x", "{text}", models=answering("a"), truth="y", blank="unlabelled")
+
+
+def test_model_for_models_is_named(numbered):
+    with pytest.raises(TypeError, match="Did you mean models"):
+        rig.evaluate(numbered(true_topic=["a"]), "topic", "{text}", model="gpt-4o")

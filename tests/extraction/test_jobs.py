@@ -13,7 +13,7 @@ import pytest
 from support.server import Fail, Say, last_text
 
 import rig_nb as rig
-from rig_nb.jobs import workers
+from rig_nb.jobs import live
 from rig_nb_providers.transport import endpoint, retries
 
 SCHEMA = "n int!"
@@ -194,7 +194,7 @@ def test_what_fails_every_row_stops_the_job_early(server, failure):
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_dead_endpoint_stops_the_job(monkeypatch, listens):
-    monkeypatch.setattr(workers, "_SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr(live, "_SILENCE_SECONDS", 0.2)
     monkeypatch.setattr(endpoint, "_PROBE_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))

@@ -81,8 +81,8 @@ def test_added_providers_and_settings_reach_the_workers(server, numbered):
 
 
 def test_another_host_uses_its_own_store(cluster, numbered, monkeypatch):
-    order = workers.Order
-    monkeypatch.setattr("rig_nb.dask.graph.Order", lambda **given: order(**given, host="elsewhere"))
+    spec = workers.JobSpec
+    monkeypatch.setattr("rig_nb.dask.graph.JobSpec", lambda **given: spec(**given, host="elsewhere"))
     lazy = rig.extract(numbered(4, 2), "n int", "{text}", model="gpt-4o-mini", budget=1)
     assert not cluster[2].exists()
     lazy.compute()

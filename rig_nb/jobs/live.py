@@ -1,0 +1,114 @@
+"""The default sender: a pool of workers that share a queue of requests."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import Sequence
+from time import monotonic
+
+from rig_nb_providers.transport.pacing import FIRST_WINDOW
+from rig_nb_providers.types.errors import ProviderError
+
+from .executor import Request, Sender
+from .job import Job
+
+MOST_WORKERS = 512
+_SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
+_DRAIN_SECONDS = 30
+_TICK = 0.2
+
+
+class Live(Sender):
+    """Each worker takes the next request when it is free, so no more rows are in hand than there are workers.
+
+    The pool starts small and gains a worker with each answer, so a dead endpoint is not sent the whole
+    frame. How many of them have a request in flight is the endpoint's pacer's decision.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._concurrency = job, job.options.concurrency
+        self._ceiling = min(
+            self._concurrency or MOST_WORKERS, job.model.max_concurrency or _sockets(), _sockets()
+        )
+        self._queue: deque[Request] = deque()
+        self._workers: list[asyncio.Task[None]] = []
+        self._probing = asyncio.Lock()
+
+    async def send(self, requests: Sequence[Request]) -> None:
+        if not requests or self._job.stop_reason:
+            return
+        if self._concurrency:
+            self._job.model.expect(self._ceiling)
+        self._queue, self._workers = deque(requests), []
+        self._spawn(min(self._concurrency or FIRST_WINDOW, self._ceiling))
+        watchdog = asyncio.create_task(self._until_dead())
+        try:
+            await self._oversee(watchdog)
+        finally:
+            self._queue.clear()
+            for task in (watchdog, *self._workers):
+                task.cancel()
+            await asyncio.gather(watchdog, *self._workers, return_exceptions=True)
+
+    def _spawn(self, count: int) -> None:
+        self._workers += [asyncio.create_task(self._work()) for _ in range(count)]
+
+    async def _work(self) -> None:
+        job, queue, sent = self._job, self._queue, 0
+        while queue and not job.stop_reason:
+            if await queue.popleft().send(job.context):
+                job.policy.answered()
+                if len(self._workers) < self._ceiling:
+                    self._spawn(1)
+            elif job.policy.is_widespread:
+                await self._probe()
+            if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
+                await asyncio.sleep(0)
+
+    async def _probe(self) -> None:
+        """Bad rows often stand together, so one from the far end decides whether to give up."""
+        job, policy = self._job, self._job.policy
+        async with self._probing:
+            if policy.is_widespread and self._queue and not job.stop_reason:
+                if await self._queue.pop().send(job.context):
+                    policy.answered()
+                elif policy.is_widespread:
+                    policy.give_up()
+
+    async def _oversee(self, watchdog: asyncio.Task[None]) -> None:
+        deadline = float("inf")
+        while (
+            (busy := [w for w in self._workers if not w.done()])
+            and monotonic() < deadline
+            and not watchdog.done()
+        ):
+            await asyncio.wait(busy, timeout=_TICK)
+            if self._job.stop_reason:  # requests in flight are paid for, so their answers are worth a wait
+                deadline = min(deadline, monotonic() + _DRAIN_SECONDS)
+        for task in (watchdog, *self._workers):
+            if task.done():
+                task.result()
+
+    async def _until_dead(self) -> None:
+        model, policy = self._job.model, self._job.policy
+        answers, since = 0, monotonic()
+        while True:
+            await asyncio.sleep(_SILENCE_SECONDS / 20)
+            if answers == policy.answers:
+                if monotonic() - since < _SILENCE_SECONDS:
+                    continue
+                if not await model.responds() and answers == policy.answers:
+                    return self._job.stop(ProviderError("unavailable", f"{model.id} has stopped answering."))
+            answers, since = policy.answers, monotonic()
+
+
+def _sockets() -> int:
+    """How many connections may be open, leaving the user half of the process's files."""
+    if sys.platform == "win32":
+        return 4096
+    import resource
+
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return most // 2 if most > 0 else 4096
