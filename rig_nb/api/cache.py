@@ -13,6 +13,7 @@ from rig_nb_providers.types.errors import InputError
 
 from ..errors import StoreError
 from ..runtime import settings
+from ..runtime.public import public
 from ..store import answers
 from ..store.database import database, insert
 from ..store.format import connect
@@ -32,15 +33,49 @@ class CacheInfo:
     by_model: dict[str, int]
 
 
+@public
 def info() -> CacheInfo:
+    """The store's place and size, and the number of answers in it.
+
+    Returns
+    -------
+    CacheInfo
+        It has `path`, `size_bytes`, `answers` and `by_model`.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?", model="gpt-4o")
+    >>> rig.cache.info().by_model
+    {'openai/gpt-4o': 1}
+    """
     db = database()
     db.flush()
     by_model = {row[0]: row[1] for row in db.read("SELECT model, count(*) FROM answers GROUP BY model")}
     return CacheInfo(db.path, db.path.stat().st_size if db.path else 0, sum(by_model.values()), by_model)
 
 
+@public
 def clear(*, older_than: When | None = None, model: str | None = None, log: bool = False) -> int:
-    """Remove stored answers, and say how many. With `log`, their runs leave the run log too."""
+    """Remove stored answers. With no arguments, all of them go.
+
+    Parameters
+    ----------
+    older_than : str, timedelta or date, optional
+        Remove only answers from before this time: a span such as "30d", or a date.
+    model : str, optional
+        Remove only this model's answers.
+    log : bool, default False
+        Remove the same runs from the run log too.
+
+    Returns
+    -------
+    int
+        The number of answers removed.
+
+    Examples
+    --------
+    >>> removed = rig.cache.clear(older_than="30d", model="gpt-4o")
+    """
     before = float("inf") if older_than in (None, "all") else moment(older_than)
     if model is not None and model not in info().by_model:
         model = settings.resolve(model).id
@@ -57,8 +92,26 @@ def clear(*, older_than: When | None = None, model: str | None = None, log: bool
     return removed
 
 
+@public
 def export(path: str | os.PathLike[str]) -> int:
-    """Add the answers that this kernel made or replayed to a file, and say how many there are of them."""
+    """Save the answers that this kernel made or replayed, so that the notebook can run elsewhere for free.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file to write. If it is an earlier export, the answers are added to it.
+
+    Returns
+    -------
+    int
+        The number of answers saved.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?")
+    >>> rig.cache.export("answers.sqlite")
+    1
+    """
     db, used, count = database(), bytes(answers.used_keys), 0
     keys = sorted({used[start : start + KEY_BYTES] for start in range(0, len(used), KEY_BYTES)})
     with _other_store(path, create=True) as target, target:
@@ -70,9 +123,29 @@ def export(path: str | os.PathLike[str]) -> int:
     return count
 
 
+@public
 def load(path: str | os.PathLike[str]) -> int:
-    """Import an exported file, and say how many answers it had. They replace answers to the same requests,
-    or the notebook's later turns would not replay."""
+    """Import answers that `rig.cache.export` saved.
+
+    They replace your answers to the same requests, as the notebook's later turns would not replay otherwise.
+
+    Parameters
+    ----------
+    path : str or Path
+        The exported file.
+
+    Returns
+    -------
+    int
+        The number of answers in the file.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?")
+    >>> saved = rig.cache.export("answers.sqlite")
+    >>> rig.cache.load("answers.sqlite")
+    1
+    """
     count = 0
     with _other_store(path, create=False) as source:
         cursor = source.execute("SELECT * FROM answers")

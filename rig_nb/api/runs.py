@@ -22,9 +22,26 @@ When = str | timedelta | date
 
 @public
 def runs(by: Literal["run", "turn"] = "run", *, since: When | None = None) -> pd.DataFrame:
-    """This kernel's runs, oldest first; with `since` ("7d", "12h", a date or "all"), every kernel's.
+    """The run log, oldest first.
 
-    A job is one run. `cost_usd` is what was spent: nothing for a replay, missing when it is unknown.
+    Parameters
+    ----------
+    by : {"run", "turn"}, default "run"
+        Whether a row is a whole call or one answer of a model. A job over many rows is one run.
+    since : str, timedelta or date, optional
+        List every kernel's runs from this time on: a span such as "7d" or "12h", a date, or "all".
+        By default only this kernel's runs are listed.
+
+    Returns
+    -------
+    DataFrame
+        Its `cost_usd` is what was spent. That is zero for a replay, and missing when it is unknown.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?")
+    >>> rig.runs()["prompt"].tolist()
+    ['What is a p-value?']
     """
     if by not in ("run", "turn"):
         raise InputError(f"by is 'run' or 'turn', not {by!r}.")
@@ -48,8 +65,25 @@ def turns_of(run_id: str) -> pd.DataFrame:
 
 @public
 def cost(since: When = "30d") -> pd.DataFrame:
-    """The spend by day (in local time) and model. Where any cost is unknown, so is `cost_usd`, and
-    `known_cost_usd` sums the rest."""
+    """What was spent, by day and model.
+
+    Parameters
+    ----------
+    since : str, timedelta or date, default "30d"
+        How far back to look: a span such as "7d" or "12h", a date, or "all".
+
+    Returns
+    -------
+    DataFrame
+        A row for each day, in local time, and model. Where any cost is unknown, `cost_usd` is missing and
+        `known_cost_usd` sums the rest.
+
+    Examples
+    --------
+    >>> run = rig.prompt("What is a p-value?", model="gpt-4o")
+    >>> rig.cost(since="7d")["model"].tolist()
+    ['openai/gpt-4o']
+    """
     turns = runs("turn", since=since)
     turns = turns[turns["requests"] > 0]
     day = pd.Series(
