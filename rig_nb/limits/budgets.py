@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rig_nb_providers.types.costs import dollars
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.response import Usage
-from rig_nb_widgets.wording import dollars
 
 from ..errors import BudgetExceeded
 from ..inputs.arguments import is_number

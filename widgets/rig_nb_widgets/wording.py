@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from rig_nb_providers.types.costs import dollars as dollars
+
 if TYPE_CHECKING:
     from rig_nb_providers.types.response import Usage
 
@@ -39,17 +41,6 @@ def lines(*parts: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
-
-
-def dollars(cost: float | None) -> str:
-    """A cost, which reads as zero only when it is."""
-    if cost is None:
-        return "cost unknown"
-    if cost == 0:
-        return "$0"
-    if cost < 0.0001:
-        return "<$0.0001"
-    return f"${cost:.4f}".rstrip("0").ljust(5, "0") if cost < 0.1 else f"${cost:,.2f}"
 
 
 def duration(seconds: float | None) -> str:

@@ -13,3 +13,14 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
             return None
         total += cost
     return total
+
+
+def dollars(cost: float | None) -> str:
+    """A cost, which reads as zero only when it is."""
+    if cost is None:
+        return "cost unknown"
+    if cost == 0:
+        return "$0"
+    if cost < 0.0001:
+        return "<$0.0001"
+    return f"${cost:.4f}".rstrip("0").ljust(5, "0") if cost < 0.1 else f"${cost:,.2f}"
