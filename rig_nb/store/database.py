@@ -32,7 +32,7 @@ class Database:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.unwritten: dict[str, dict[Hashable, Row]] = {"answers": {}, "runs": {}, "turns": {}}
+        self.unwritten: dict[str, dict[Hashable, Row]] = {"answers": {}, "runs": {}, "turns": {}, "notes": {}}
         self.saved = 0  # answers, by this process
         self._complained = False
         self._reading = self._writing = threading.RLock()

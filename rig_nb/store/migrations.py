@@ -24,4 +24,22 @@ CREATE TABLE facts (user TEXT NOT NULL, session TEXT NOT NULL, handle TEXT NOT N
 CREATE TABLE corrections (row BLOB NOT NULL, field TEXT NOT NULL, value TEXT, PRIMARY KEY (row, field))
 """
 
-MIGRATIONS = [step.split(";") for step in (_VERSION_1,)]
+_VERSION_2 = f"""
+CREATE TABLE notes (kind TEXT NOT NULL, key NOT NULL, value TEXT, saved REAL NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE texts (digest BLOB PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE samples (key BLOB NOT NULL, cell TEXT NOT NULL, sample INTEGER NOT NULL, family TEXT NOT NULL,
+    cell_run TEXT NOT NULL, PRIMARY KEY (key, cell, sample)) WITHOUT ROWID;
+CREATE TABLE ledger (entry TEXT NOT NULL, model TEXT NOT NULL, run TEXT NOT NULL, time REAL NOT NULL,
+    requests INTEGER NOT NULL, unbilled INTEGER NOT NULL, unknown INTEGER NOT NULL, known_cost_usd REAL NOT NULL,
+    {_USAGE}, PRIMARY KEY (entry, model)) WITHOUT ROWID;
+INSERT INTO ledger
+    SELECT run, turns.model, run, time, sum(requests), 0, sum(requests * (turns.cost_usd IS NULL)),
+        total(turns.cost_usd), sum(turns.input_tokens), sum(turns.output_tokens), sum(turns.cache_read_tokens),
+        sum(turns.cache_write_tokens), sum(turns.reasoning_tokens)
+    FROM turns JOIN runs USING (run) WHERE requests GROUP BY run, turns.model;
+INSERT OR IGNORE INTO ledger
+    SELECT run, model, run, time, 1, 0, 1, 0, 0, 0, 0, 0, 0 FROM runs WHERE cost_usd IS NULL;
+INSERT INTO notes SELECT 'keys', 'version 1', '', 0 FROM pragma_user_version WHERE user_version = 1
+"""
+
+MIGRATIONS = [step.split(";") for step in (_VERSION_1, _VERSION_2)]

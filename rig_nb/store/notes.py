@@ -1,0 +1,24 @@
+"""Small pieces of state that outlast a kernel, each a text under a kind and a key."""
+
+from __future__ import annotations
+
+from time import time
+from typing import NamedTuple
+
+from .database import Database
+
+
+class Note(NamedTuple):
+    value: str
+    saved: float
+
+
+def get(db: Database, kind: str, key: str | bytes) -> Note | None:
+    row = db.unwritten["notes"].get((kind, key))
+    rows = [row] if row else db.read("SELECT * FROM notes WHERE kind = ? AND key = ?", (kind, key))
+    return Note(*rows[0][2:]) if rows and rows[0][2] is not None else None
+
+
+def put(db: Database, kind: str, key: str | bytes, value: str | None) -> None:
+    """Written within a moment, by the store's own thread. None removes the note."""
+    db.put("notes", (kind, key), (kind, key, value, time()))
