@@ -125,6 +125,8 @@ class JobState:
     progress: Progress | None = None
     notes: list[str] = field(default_factory=list)
     stop_reason: str = ""  # why the status is "stopped"
+    verb: str = "Extracted"  # what was done to the rows
+    activity: str = ""  # what it is busy with, other than asking for rows
 
     @property
     def pending(self) -> int:
