@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import struct
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -10,6 +11,7 @@ from support.endpoints import KEY, Scripted, embedded, refusal
 from rig_nb_providers import registry
 from rig_nb_providers.embeddings.batching import embed
 from rig_nb_providers.types.errors import InputError, ProviderError
+from rig_nb_providers.types.model import CallOptions
 
 
 def model(name, server):
@@ -123,3 +125,37 @@ async def test_an_error_inside_a_200_is_an_error():
     with pytest.raises(ProviderError) as caught:
         await embedded(model("openrouter/m", server), ["a"])
     assert caught.value.category == "quota"
+
+
+async def test_each_batch_is_carried_out_by_the_caller_with_its_own_options():
+    server, admitted = Scripted(numbers), []
+
+    async def through(batch, send):
+        async def admit():
+            admitted.append(batch.most_tokens)
+            if batch.start == 4:
+                raise InputError("No money is left.")
+
+        return await send(CallOptions(admit=admit))
+
+    with pytest.raises(InputError, match="No money"):
+        await embed(
+            model("mistral/m", server), ["1", "2", "3", "4", "5"], Mock(), through=through, most_tokens=6
+        )
+    assert sorted(admitted) == [3, 6, 6]
+    assert sorted(body["input"] for body in server.bodies) == [["1", "2"], ["3", "4"]]
+
+
+async def test_nova_is_asked_in_its_own_shape_and_told_not_to_cut():
+    server = Scripted({"embeddings": [{"embeddingType": "TEXT", "embedding": [0.5, 2]}]})
+    nova, landed = model("bedrock/amazon.nova-2-multimodal-embeddings-v1:0", server), Mock()
+    await embed(nova, ["tea"], landed, params={"dimensions": 256})
+    assert list(landed.call_args.args[1][0]) == [0.5, 2]
+    assert server.bodies[0] == {
+        "taskType": "SINGLE_EMBEDDING",
+        "singleEmbeddingParams": {
+            "embeddingPurpose": "GENERIC_INDEX",
+            "embeddingDimension": 256,
+            "text": {"truncationMode": "NONE", "value": "tea"},
+        },
+    }

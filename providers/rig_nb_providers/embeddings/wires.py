@@ -6,14 +6,13 @@ import sys
 from array import array
 from base64 import b64decode
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ..types.errors import ProviderError
 from ..types.messages import Json
 from ..types.spec import ProviderSpec
-
-Vector: TypeAlias = "array[float]"
+from .embedder import Vector
 
 _COHERE_TEXTS = 96
 _BATCH_TOKENS = {"openai": 300_000, "azure": 300_000, "mistral": 16_384, "voyageai": 120_000}
@@ -119,10 +118,27 @@ def _bedrock(spec: ProviderSpec, name: str, params: Json) -> EmbeddingWire:
     path = f"/model/{quote(name, safe='')}/invoke"
     if "cohere." in name:
         return _cohere_style(path, params)
+    if "amazon.nova" in name:
+        return _nova(path, params)
     return EmbeddingWire(
         path,
         lambda texts: {**params, "inputText": texts[0]},
         lambda reply: ([reply["embedding"]], reply.get("inputTextTokenCount")),
+        1,
+    )
+
+
+def _nova(path: str, params: Json) -> EmbeddingWire:
+    settings = {"embeddingPurpose": "GENERIC_INDEX", **_renamed(params, "embeddingDimension")}
+
+    def encode(texts: list[str]) -> Json:
+        text = {"truncationMode": "NONE", "value": texts[0]}
+        return {"taskType": "SINGLE_EMBEDDING", "singleEmbeddingParams": {**settings, "text": text}}
+
+    return EmbeddingWire(
+        path,
+        encode,
+        lambda reply: ([item["embedding"] for item in reply["embeddings"]], reply.get("inputTextTokenCount")),
         1,
     )
 
