@@ -22,7 +22,7 @@ from platformdirs import user_cache_path
 from ..types.info import DAY
 from ..types.messages import Json
 
-_FORMAT = 1  # part of the folder's name: raise it when the plain form changes
+_FORMAT = 2  # part of the folder's name: raise it when the plain form changes
 _UNLISTED: Json = {"models": [], "lenders": []}
 
 
@@ -79,6 +79,10 @@ def _model(model: Any) -> Json:
         "context": model.context_window or None,
         "deprecated": model.deprecated,
         "prices": [{"rates": _rates(prices), "period": _period(when)} for prices, when in pairs],
+        "variants": [
+            {"when": each.when, "rates": _rates(each.prices), "since": _period(each.constraint)[0]}
+            for each in model.price_variants or ()
+        ],
     }
 
 

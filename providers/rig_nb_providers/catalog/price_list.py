@@ -13,6 +13,8 @@ from ..types.messages import Json
 from . import price_file
 
 _COMPACT_DATE = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=$|[-:])")
+# Groq's flex tier has no discount, and Anthropic's priority tier is capacity that was bought beforehand.
+_AT_STANDARD_PRICES = {"groq": "flex", "anthropic": "priority"}
 _CLAUSES: dict[str, Callable[[Any, str], Any]] = {
     "equals": lambda text, name: name == text.lower(),
     "starts_with": lambda text, name: name.startswith(text.lower()),
@@ -30,7 +32,7 @@ def look_up(seller: str, name: str) -> ModelInfo:
     for spelling in dict.fromkeys((name, _COMPACT_DATE.sub(r"-\1-\2-\3", name))):
         for entry in _entries(seller):
             if _matches(entry["match"], spelling):
-                return ModelInfo(entry["context"], prices=_scheduled(entry))
+                return ModelInfo(entry["context"], prices=_scheduled(entry, seller))
     return ModelInfo()
 
 
@@ -58,18 +60,32 @@ def _matches(clause: Json, name: str) -> bool:
     return kind in _CLAUSES and bool(_CLAUSES[kind](operand, name))
 
 
-def _scheduled(entry: Json) -> Prices | None:
+def _scheduled(entry: Json, seller: str) -> Prices | None:
     """Of several prices the last whose condition holds wins, or else the first."""
     periods = []
     prices = None
     for listed in reversed(entry["prices"]):
         if (prices := _tiered(listed["rates"])) is None:
             return None
+        variants = _variants(entry["variants"], listed["rates"], max(listed["period"][0], time()))
+        if seller in _AT_STANDARD_PRICES:
+            variants.setdefault(_AT_STANDARD_PRICES[seller], prices)
+        prices = replace(prices, variants=tuple(variants.items()))
         period = Period(prices, *listed["period"])
         if period.length == DAY and period.since <= time():
             break
         periods.append(period)
     return prices and replace(prices, periods=tuple(periods))
+
+
+def _variants(variants: list[Json], standard: Json, moment: float) -> dict[str, Prices]:
+    """The prices of each service tier. For each unit the first variant in force wins, or else the standard."""
+    rates: dict[str, Json] = {}
+    for variant in reversed(variants):
+        (kind, name), *others = variant["when"].items()
+        if kind in ("service_tier", "processing", "speed") and not others and variant["since"] <= moment:
+            rates[name] = rates.get(name, standard) | variant["rates"]
+    return {name: prices for name, each in rates.items() if (prices := _tiered(each))}
 
 
 def _tiered(rates: Json) -> Prices | None:
@@ -87,6 +103,14 @@ def _tiered(rates: Json) -> Prices | None:
             rate("cache_write_mtok"),
             rate("output_reasoning_mtok"),
             rate("requests_kcount", 0) / 1000,
+            input_audio=rate("input_audio_mtok"),
+            input_image=rate("input_image_mtok"),
+            input_video=rate("input_video_mtok"),
+            output_audio=rate("output_audio_mtok"),
+            output_image=rate("output_image_mtok"),
+            cache_read_audio=rate("cache_audio_read_mtok"),
+            cache_write_1h=rate("cache_write_1h_mtok"),
+            search=rate("web_searches_kcount", 0) / 1000 if "web_searches_kcount" in rates else None,
         )
 
     starts = sorted({start for steps in rates.values() for start, _ in steps[1:]})

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 
+from .billing import Billing
 from .messages import Content, Document, Image, Json, Media, Reasoning, Text, ToolCall, ToolResult
+from .pdf import page_count
 from .request import CompletionRequest
 
 BYTES_PER_TOKEN = 4
 _FRAME_TOKENS = 8  # role markers around a message
 _TOOL_PREAMBLE_TOKENS = 600  # instructions that providers add when tools or a schema are present
-_LIKELY_FILE_TOKENS = 1_500
+_LIKELY_PAGE_TOKENS = 1_500  # of an image too; providers read a page as both its text and its picture
 _MOST_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills a large image as 48,169 tokens
+_MOST_PAGE_TOKENS = _MOST_IMAGE_TOKENS + 10_000
 _LARGEST_CONTEXT = 2_000_000
+MOST_SEARCHES = 10  # in one request
+_LIKELY_SEARCH_TOKENS = 10_000  # what a search finds is billed as input
+_MOST_SEARCH_TOKENS = 30_000
+_SEARCH_TOOL = re.compile(r"(web|google)_?search", re.IGNORECASE)
 
 
 def estimate_tokens(request: CompletionRequest) -> int:
     """About how many input tokens the request has."""
     size, files = _measure(request)
-    return size // BYTES_PER_TOKEN + len(request.messages) * 4 + len(files) * _LIKELY_FILE_TOKENS
+    tokens = size // BYTES_PER_TOKEN + len(request.messages) * 4
+    if files:
+        tokens += sum(_pages(file) or 1 for file in files) * _LIKELY_PAGE_TOKENS
+    return tokens + _LIKELY_SEARCH_TOKENS if _searches(request) else tokens
 
 
 def most_tokens(request: CompletionRequest, context_tokens: int | None = None) -> int:
@@ -28,10 +39,42 @@ def most_tokens(request: CompletionRequest, context_tokens: int | None = None) -
     most = size + (len(request.messages) + 1) * _FRAME_TOKENS
     if request.tools:
         most += _TOOL_PREAMBLE_TOKENS
+    # A recording, a film or a PDF behind a URL may be of any length, so only the model's context bounds it.
+    longest = context_tokens or _LARGEST_CONTEXT
     for file in files:
-        # A PDF, recording or film may be of any length, so only the model's context bounds it.
-        most += _MOST_IMAGE_TOKENS if isinstance(file, Image) else context_tokens or _LARGEST_CONTEXT
-    return most
+        if isinstance(file, Image):
+            most += _MOST_IMAGE_TOKENS
+        else:
+            most += min((_pages(file) or longest) * _MOST_PAGE_TOKENS, longest)
+    return most + MOST_SEARCHES * _MOST_SEARCH_TOKENS if _searches(request) else most
+
+
+def dearest_billing(request: CompletionRequest, batch: bool = False) -> Billing:
+    """All that the request may be billed for besides plain tokens. A count of tokens is 1 for "some"."""
+    params, files = request.additional_params, _measure(request)[1]
+    tier = params.get("speed") or params.get("service_tier") or params.get("serviceTier")
+    if isinstance(tier, dict):  # as Bedrock takes it
+        tier = tier.get("type")
+    timed = int(any(not isinstance(file, Image | Document) for file in files))
+    return Billing(
+        input_audio_tokens=timed,
+        input_video_tokens=timed,
+        input_image_tokens=int(bool(files)),
+        cache_write_1h_tokens=int("'1h'" in str(params)),
+        searches=MOST_SEARCHES if _searches(request) else 0,
+        service_tier=tier if isinstance(tier, str) else None,
+        batch=batch,
+    )
+
+
+def _searches(request: CompletionRequest) -> bool:
+    """Whether the provider may search the web, which `params` can also ask for in its own words."""
+    params = request.additional_params
+    return bool(params) and bool(_SEARCH_TOOL.search(str([*params, params.get("tools")])))
+
+
+def _pages(file: Media) -> int | None:
+    return page_count(file.data) if file.data and file.media_type == "application/pdf" else None
 
 
 def _measure(request: CompletionRequest) -> tuple[int, list[Media]]:
