@@ -176,7 +176,8 @@ class ModelInfo:
     """A model's limits, capabilities and prices.
 
     `tool_choice` says that a call can be forced, and `schema` that an output schema is natively enforced.
-    `fallback` names the model at the same provider that takes over after a refusal.
+    `fallback` names the model at the same provider that takes over after a refusal. `shows_schema` says that
+    the provider also shows an enforced schema to the model.
     """
 
     context_tokens: int | None = None
@@ -189,6 +190,7 @@ class ModelInfo:
     schema_with_tools: bool = False
     prices: Prices | None = None
     fallback: str | None = None
+    shows_schema: bool | None = None
 
     def __post_init__(self) -> None:
         for limit in (self.context_tokens, self.output_tokens):

@@ -98,7 +98,7 @@ def _bytes(content: Iterable[Content], files: list[Media]) -> int:
             size += len(part.call_id) + _bytes(part.content, files)
         elif isinstance(part, Document) and part.data is not None and part.media_type.startswith("text/"):
             size += len(part.data) + len(part.name or "") + 40
-        else:
+        elif isinstance(part, Media):
             files.append(part)
     return size
 
