@@ -7,22 +7,25 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import Any, TypeAlias
 
-from rig_nb_providers.types.messages import Media, ToolCall, ToolResult
+from rig_nb_providers.types.messages import Media, Text, ToolCall, ToolResult, well_formed
 
 from ..inputs.attachments import attachment, is_picture
 from ..inputs.values import as_text
-from ..results.turn import ToolStatus, ToolUse
+from ..results.turn import ToolUse
 from ..runtime import caller
 from .hooks import Hook, Skip, Stop, call_hook
-from .tools import BadArguments, Tool, ToolLike, by_name, definition_of
+from .tool_arguments import BadArguments
+from .tools import Output, RemoteTool, Tool, ToolLike, by_name, definition_of
 
 Approve: TypeAlias = bool | Callable[[ToolCall], bool | Awaitable[bool]]
+
+_Run: TypeAlias = Callable[[], Awaitable[ToolResult]]
 
 MAX_RESULT_CHARACTERS = 40_000
 
@@ -33,36 +36,71 @@ class Toolbox:
         self.definitions = [definition_of(tool) for tool in self._tools.values()]
 
     async def use(self, use: ToolUse) -> None:
-        """Give `use` its result, or the status "pending" if the call is the caller's to run."""
+        await self.use_all({0: use}, lambda _: None)
+
+    async def use_all(self, uses: Mapping[int, ToolUse], ended: Callable[[int], None]) -> None:
+        """Give each of a turn's calls its result, or the status "pending" if it is the caller's to run.
+
+        Calls are approved and begun in order. A sync one ends before the next begins, and the others run together.
+        `ended` hears each call's position, also when a hook then stops the run: the tool did run.
+        """
+
+        async def see_through(position: int, run: _Run | None) -> None:
+            use, started = uses[position], perf_counter()
+            try:
+                if run:
+                    use.status = "running"
+                    result = await run()
+                    use.duration_s = perf_counter() - started
+                    await self.finish(use, result)
+            finally:
+                ended(position)
+
+        try:
+            async with asyncio.TaskGroup() as together:
+                for position, use in uses.items():
+                    try:
+                        run = await self._admit(use)
+                    except _Refused as refusal:
+                        use.status, why = refusal.args
+                        use.result, run = ToolResult(use.call.id, use.call.name, why, is_error=True), None
+                    tool = self._tools.get(use.call.name)
+                    if isinstance(tool, RemoteTool) or (isinstance(tool, Tool) and tool.is_async):
+                        together.create_task(see_through(position, run))
+                        await asyncio.sleep(0)  # so that it begins before the next
+                    else:
+                        await see_through(position, run)
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from group.exceptions[0].__cause__
+
+    async def _admit(self, use: ToolUse) -> _Run | None:
+        """How to run the call, once hooks, its arguments and the user allow it."""
         call = use.call
         for hook in self._hooks:
             shown = copy.deepcopy(use.call)  # a hook may change it in place; the history must not follow
             changed = await call_hook(hook, "on_tool_call", shown) or shown
             if isinstance(changed, Skip):
-                return _refuse(use, "skipped", changed.reason)
+                raise _Refused("skipped", changed.reason)
             use.call = ToolCall(call.id, changed.name, changed.arguments, call.unparsed, call.rescued)
         tool = self._tools.get(use.call.name)
         if tool is None:
             names = ", ".join(self._tools) or "none"
-            return _refuse(
-                use, "error", f"There is no tool {use.call.name!r} to run. The tools are: {names}."
-            )
+            raise _Refused("error", f"There is no tool {use.call.name!r} to run. The tools are: {names}.")
         if call.unparsed is not None:
-            return _refuse(use, "error", "The call was not run: its arguments were cut off, or are not JSON.")
+            raise _Refused("error", "The call was not run: its arguments were cut off, or are not JSON.")
         try:
             # A copy, so that a tool which changes its arguments does not change the history.
             bound = tool.bind(copy.deepcopy(use.call.arguments)) if isinstance(tool, Tool) else None
         except BadArguments as error:
-            return _refuse(use, "error", str(error))
+            raise _Refused("error", str(error)) from None
         if self._approve and not await self._approved(use):
-            return _refuse(use, "denied", "The user did not allow this call.")
-        if bound is None or (isinstance(tool, Tool) and tool.external):
-            use.status = "pending"
-            return None
-        use.status, started = "running", perf_counter()
-        outcome = await caller.on_caller(partial(_attempt, bound, use))
-        use.duration_s = perf_counter() - started
-        return await self.finish(use, outcome)
+            raise _Refused("denied", "The user did not allow this call.")
+        if isinstance(tool, RemoteTool):
+            return partial(_ask_server, tool, use)
+        if isinstance(tool, Tool) and bound and not tool.external:
+            return partial(caller.on_caller, partial(_attempt, bound, use))
+        use.status = "pending"
+        return None
 
     async def finish(self, use: ToolUse, result: ToolResult) -> None:
         use.result, use.status = result, "error" if result.is_error else "ok"
@@ -81,8 +119,12 @@ class Toolbox:
         )
 
 
-def _refuse(use: ToolUse, status: ToolStatus, why: str) -> None:
-    use.result, use.status = ToolResult(use.call.id, use.call.name, why, is_error=True), status
+class _Refused(Exception):
+    """A call is not run. Its arguments are the call's status, and the reason that the model is given."""
+
+
+async def _ask_server(tool: RemoteTool, use: ToolUse) -> ToolResult:
+    return as_result(use, await tool.call(use.call.arguments))
 
 
 def _attempt(bound: Callable[[], Any], use: ToolUse) -> ToolResult | Awaitable[ToolResult]:
@@ -112,15 +154,20 @@ def as_result(use: ToolUse, value: Any) -> ToolResult:
         return ToolResult(call.id, call.name, value.content, value.is_error)
     if isinstance(value, Media) or is_picture(value):
         return ToolResult(call.id, call.name, [attachment(value)])
-    failed = isinstance(value, BaseException)
-    if failed:  # an address would differ in the next kernel, and end the replay
-        text = re.sub(r" at 0x[0-9A-Fa-f]+", "", f"{type(value).__name__}: {value}")
-    elif isinstance(value, Iterator):  # each item takes a character or more, so this many fill the result
-        text = as_text(list(islice(value, MAX_RESULT_CHARACTERS)))
-    else:
-        text = "Done." if value is None else as_text(value)
-    use.cut = len(text) > MAX_RESULT_CHARACTERS
+    output = (
+        value if isinstance(value, Output) else Output(_text(value), failed=isinstance(value, BaseException))
+    )
+    text, use.cut = output.text, len(output.text) > MAX_RESULT_CHARACTERS
     if use.cut:
         note = f"[Cut: these are the first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters.]"
         text = f"{text[:MAX_RESULT_CHARACTERS]}\n{note}"
-    return ToolResult(call.id, call.name, text, failed)
+    said = [Text(well_formed(text))] if text or not output.files else []
+    return ToolResult(call.id, call.name, [*said, *output.files], output.failed)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, BaseException):  # an address would differ in the next kernel, and end the replay
+        return re.sub(r" at 0x[0-9A-Fa-f]+", "", f"{type(value).__name__}: {value}")
+    if isinstance(value, Iterator):  # each item takes a character or more, so this many fill the result
+        return as_text(list(islice(value, MAX_RESULT_CHARACTERS)))
+    return "Done." if value is None else as_text(value)
