@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from hashlib import sha256
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -49,10 +50,10 @@ class Address(NamedTuple):
         values = [pair.partition("=")[2] for pair in self.query if not pair.startswith("api-version=")]
         return [*values, *map(unquote, values), *([self.login[1] or self.login[0]] if self.login else [])]
 
-    def label(self, headers: dict[str, str]) -> str:
-        """`root`, and a digest of the query and headers, which may shape an answer, without credentials."""
+    def label(self, headers: dict[str, str], shapes_answers: Callable[[str], bool]) -> str:
+        """`root`, and a digest of those parts of the query and the headers whose names pass the test."""
         pairs = [*(pair.partition("=")[::2] for pair in self.query), *headers.items()]
-        settings = sorted(pair for pair in pairs if not SECRET_NAME.search(pair[0]))
+        settings = sorted(pair for pair in pairs if shapes_answers(pair[0]))
         return f"{self.root}#{sha256(repr(settings).encode()).hexdigest()[:12]}" if settings else self.root
 
 

@@ -91,7 +91,7 @@ class CloudCredentials(StoredKey):
 
     def __init__(self, spec: ProviderSpec, protocol: str, at_home: Callable[[], bool]) -> None:
         super().__init__(spec, protocol, at_home)
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
 
     def current(self) -> Headers | None:
         if self._key or self.spec.name in api_keys.logins:
@@ -101,15 +101,16 @@ class CloudCredentials(StoredKey):
     async def fetch(self, method: str, url: URL, body: bytes | None) -> Headers:
         return self.current() or await asyncio.to_thread(self._signed, method, url, body)
 
-    def renew(self) -> None:
-        super().renew()
+    def renew(self, refused: Headers | None = None) -> None:
+        super().renew(refused)
         self.origin = self.origin or "the cloud's credentials"
         self._sign: Signer | None = None
 
     def _signed(self, method: str, url: URL, body: bytes | None) -> Headers:
         signer, extra, sign_in = CLOUDS[self.spec.auth]
         try:
-            with self._lock:
+            # A lock for each process: a fork may inherit one that is held.
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
                 sign = self._sign = self._sign or signer()
                 return sign(method, url, body)
         except ImportError:

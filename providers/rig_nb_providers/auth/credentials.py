@@ -6,8 +6,10 @@ import asyncio
 import base64
 import inspect
 import json
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 from yarl import URL
@@ -15,14 +17,18 @@ from yarl import URL
 from ..types.advice import command
 from ..types.errors import InputError, ProviderError
 from ..types.spec import ProviderSpec
-from . import api_keys
+from . import api_keys, scrubber
 
 Headers: TypeAlias = dict[str, str]
 ApiKey: TypeAlias = str | Callable[[], str] | Callable[[], Awaitable[str]]
+Recipe: TypeAlias = Callable[[ProviderSpec, str], "Credentials"]
 
 
 class Credentials:
-    """A key that the caller gave, or none. `origin` says where it came from, for errors."""
+    """A key that the caller gave, or none.
+
+    `origin` says where it came from, for errors. `account` tells one key from another, for pacing.
+    """
 
     origin = "api_key="
     _key: str
@@ -41,19 +47,30 @@ class Credentials:
     async def fetch(self, method: str, url: URL, body: bytes | None) -> Headers:
         return self.current() or {}
 
-    def renew(self) -> None:
-        """The provider has refused the last headers: forget them, if others can be had."""
+    def renew(self, refused: Headers | None = None) -> None:
+        """Forget the last headers, if others can be had. `refused` are those that the provider did not accept."""
 
     def remedy(self) -> str:
         return f"A model with its own base_url gets no stored key: pass api_key= for {self.spec.name}."
 
+    def recipe(self) -> Recipe | None:
+        """How another process makes these credentials, with no key in it; or None if it cannot."""
+        if not self._key:
+            return Credentials
+        variable = next(
+            (name for name, value in os.environ.items() if api_keys.cleaned(value) == self._key), None
+        )
+        return partial(_from_variable, variable) if variable else None
+
     def _use(self, key: str) -> None:
         self._key = api_keys.cleaned(key)
         self._headers = None
+        self.account = hash(self._key)
+        scrubber.remember(self._key)
 
     def _carrying(self, key: object, token: bool = False) -> Headers:
         try:
-            key = api_keys.checked(key, self.origin)
+            key = api_keys.checked(key, self.origin, expires=token)
         except InputError as error:
             raise ProviderError("bad_key", str(error)) from None
         auth = self.spec.auth
@@ -78,6 +95,7 @@ class StoredKey(Credentials):
     def __init__(self, spec: ProviderSpec, protocol: str, at_home: Callable[[], bool]) -> None:
         super().__init__(spec, protocol)
         self._at_home = at_home
+        scrubber.watch(spec.key_env)
         self.renew()
 
     def current(self) -> Headers | None:
@@ -85,7 +103,7 @@ class StoredKey(Credentials):
             self.renew()
         return super().current()
 
-    def renew(self) -> None:
+    def renew(self, refused: Headers | None = None) -> None:
         self._login = api_keys.logins.get(self.spec.name)
         key, self.origin = api_keys.find(self.spec) if self._at_home() else ("", "")
         self._use(key)
@@ -93,6 +111,9 @@ class StoredKey(Credentials):
     def remedy(self) -> str:
         variable = f"Set {self.spec.key_env[0]}, or run" if self.spec.key_env else "Run"
         return f"{variable} {command('login', self.spec.name)}."
+
+    def recipe(self) -> Recipe:
+        return partial(type(self), at_home=self._at_home)
 
 
 class TokenFunction(Credentials):
@@ -102,7 +123,7 @@ class TokenFunction(Credentials):
 
     def __init__(self, spec: ProviderSpec, protocol: str, function: Callable[[], object]) -> None:
         super().__init__(spec, protocol)
-        self._function = function
+        self._function, self.account = function, id(function)
         self._call: asyncio.Task[Headers] | None = None
 
     def current(self) -> None:
@@ -116,6 +137,12 @@ class TokenFunction(Credentials):
             call.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(call)
 
+    def recipe(self) -> Recipe | None:
+        """Only a function that is pickled by its name is sure to take no key along."""
+        function = self._function
+        by_name = inspect.isfunction(function) and "<" not in function.__qualname__
+        return partial(TokenFunction, function=function) if by_name else None
+
     async def _ask(self) -> Headers:
         try:
             token = await asyncio.to_thread(self._function)  # it may block on a program or the network
@@ -124,6 +151,10 @@ class TokenFunction(Credentials):
         except Exception as error:
             raise ProviderError("bad_key", f"The api_key function raised {type(error).__name__}.") from error
         return self._carrying(token, token=True)
+
+
+def _from_variable(variable: str, spec: ProviderSpec, protocol: str) -> Credentials:
+    return Credentials(spec, protocol, os.environ.get(variable, ""))
 
 
 def _account(token: str) -> Headers:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -9,39 +10,42 @@ from typing import Any
 from ..types.errors import ProviderError
 from ..types.jsontext import parse_json
 from .http import Reply
+from .timeouts import Timer
 
 MAX_BYTES = 256 << 20
 _MAX_ERROR_BYTES = 1 << 20
 
 
 class Body:
-    """The transport times out on silence. This class times out on bytes that add nothing, such as keep-alives."""
+    """Only `progressed` restarts the attempt's timer, so bytes that add nothing, such as keep-alives, do not."""
 
-    __slots__ = ("_reply", "_since", "_size", "_timeout", "headers", "status")
+    __slots__ = ("_reply", "_size", "_timer", "headers", "status")
 
-    def __init__(self, reply: Reply, timeout: float) -> None:
+    def __init__(self, reply: Reply, timer: Timer) -> None:
         self.status, self.headers = reply.status, reply.headers
-        self._reply, self._timeout, self._size, self._since = reply, timeout, 0, monotonic()
+        self._reply, self._timer, self._size = reply, timer, 0
+        timer.since = monotonic()
 
     async def read(self) -> bytes:
         """The next bytes, or none at the end."""
         # Judged before the wait, so that bytes which come late but complete the answer are still taken.
-        overdue = self._size and monotonic() - self._since > self._timeout
-        if data := await self._reply.read():
+        overdue = self._timer.overdue(monotonic()) if self._size else None
+        try:
+            data = await self._reply.read()
+        except CancelledError:
+            self._timer.raise_if_expired()
+            raise
+        if data:
             self._size += len(data)
             if self._size > MAX_BYTES:
                 raise ProviderError("bad_response", f"The reply passed the limit of {MAX_BYTES >> 20} MiB.")
             if overdue:
-                raise ProviderError(
-                    "timeout",
-                    f"The server kept the connection open for {self._timeout:g} s without adding to its "
-                    "answer. Try again, or raise timeout=.",
-                )
+                raise overdue
         return data
 
-    def progressed(self) -> None:
-        """What was read so far added to the answer."""
-        self._since = monotonic()
+    def progressed(self, answering: bool = True) -> None:
+        """What was read so far was more than a keep-alive. `answering` says that the answer itself has begun."""
+        self._timer.since, self._timer.answering = monotonic(), answering
 
     async def rest(self) -> bytes:
         pieces = []

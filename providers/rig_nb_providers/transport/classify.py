@@ -12,7 +12,8 @@ from typing import Any
 
 from ..types.advice import command
 from ..types.errors import TRANSIENT, Category, ProviderError
-from ..types.messages import well_formed
+from ..types.messages import Text, well_formed
+from ..types.response import CompletionResponse
 from . import error_body
 
 _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id")
@@ -30,12 +31,19 @@ _STATUS_OF_CODE = (
     (r"notfound", 404),
     (r"^invalid|validation|badrequest|failedprecondition|toolarge|unsupported", 400),
 )
-_QUOTA_CODES = r"insufficientquota|insufficientbalance|billing|exceededcurrentquota|usagelimit|servicequota"
+_QUOTA_CODES = r"insufficientquota|insufficientbalance|billing|exceededcurrentquota|usagelimit|servicequota|budgetexceeded"
 _QUOTA_WORDS = (
     r"insufficient[ _](balance|credits?|funds|quota)|credit balance|(more|any|available|out of) credits"
     r"|credits are depleted|spend(ing)? (limit|cap)|usage limit|(monthly|key|billing hard) limit"
-    r"|calls / month"
+    r"|calls / month|budget (has been |was |is |limit )?(exceeded|reached|exhausted)|exceededbudget"
+    r"|(exceeded|over) (the |its |your )?(\w+ )?budget\b(?!_)"
 )
+# Groq checks the model's answer itself, and reports a bad one as a bad request.
+_BAD_ANSWER_CODES = {"jsonvalidatefailed", "toolusefailed", "outputparsefailed"}
+_CUT_ANSWER = r"max(imum)?[ _](completion[ _]|output[ _])?tokens (was |were )?reached"
+_OVERLOAD = r"overloaded|(over|at|no|insufficient) capacity|high demand|server (is )?(too )?busy"
+# A gateway's words for a server that had the request when the connection to it broke.
+_LOST_UPSTREAM = r"connection termination|reset before headers(?!.*connect(ion)? (failure|refused))"
 # A category, a pattern on the error's codes, and a pattern on its words. The first that fits wins.
 _PATTERNS: tuple[tuple[Category, str, str], ...] = (
     (
@@ -56,16 +64,17 @@ _PATTERNS: tuple[tuple[Category, str, str], ...] = (
     ),
     (
         "refusal",
-        r"contentfilter|contentpolicy|biopolicy|policyviolation|moderation|datainspectionfailed",
+        r"contentfilter|contentpolicy|biopolicy|policyviolation|moderation|datainspectionfailed|\b1301\b",
         r"content (management|filtering) policy|content exists risk|(input|prompt) was flagged"
-        r"|considered high risk|violates usage guidelines",
+        r"|considered high risk|violates usage guidelines|unsafe or sensitive content",
     ),
     (
         "unknown_model",
         r"modelnotfound|invalidmodel|unknownmodel|deploymentnotfound|modeldecommissioned|modelnotsupported",
         r"\bmodel:? (\S+ )?(was |is )?(not found|does not exist|not exist)|not a valid model"
         r"|(invalid|unknown|no such) model\b|model identifier is invalid|supported api model names"
-        r"|have access to (the )?model|on-demand throughput isn.t supported",
+        r"|have access to (the )?model|on-demand throughput isn.t supported"
+        r"|\bmodel \S+ is not supported\. supported models",
     ),
 )
 _PERMANENT_500S: tuple[tuple[Category, str], ...] = (
@@ -112,6 +121,8 @@ def classify(provider: str, status: int, payload: Any, headers: Mapping[str, str
     codes = error_body.codes_of(payload, headers)
     delay = error_body.delay_of(payload, message, headers)
     category: Category
+    meant = status if status >= 300 else _status_meant(codes)
+    rejected_answer = None
     if 300 <= status < 400:
         target = re.sub(r"(?<=//)[^/]*@|[?#].*", "", headers.get("location", "another URL")[:_READ])
         category, retryable = "unavailable", False
@@ -121,12 +132,21 @@ def classify(provider: str, status: int, payload: Any, headers: Mapping[str, str
     elif status == 407 or (status in (403, 405) and error_body.is_page(payload)):
         category, retryable = "unavailable", False
         advice = "A proxy or firewall seems to be in the way. Check the URL, HTTPS_PROXY and NO_PROXY."
+    elif _BAD_ANSWER_CODES.intersection(codes):
+        category, retryable, advice = "bad_answer", False, "Ask again, or choose another model."
+        rejected_answer = _rejected_answer(payload, codes, message)
     else:
-        meant = status if status >= 400 else _status_meant(codes)
         category, retryable = _category(meant, " ".join(codes), words[:_READ].lower(), delay)
         advice = _ADVICE.get(category, "").format(
             provider=provider, login=command("login", provider), models=command("models", provider)
         )
+        if "anthropic-workspace-id" in words:
+            category, retryable = "bad_key", False
+    overloaded = (
+        retryable
+        and category == "unavailable"
+        and (meant in (498, 529) or bool(re.search(_OVERLOAD, f"{codes} {words[:_READ]}".lower())))
+    )
     verb = f"answered {status}" if status >= 300 else "reported an error"
     return ProviderError(
         category,
@@ -136,11 +156,30 @@ def classify(provider: str, status: int, payload: Any, headers: Mapping[str, str
         retry_after=delay,
         provider_request_id=request_id_of(headers),
         retryable=retryable and headers.get("x-should-retry") != "false",
+        may_be_billed=not overloaded and _may_be_billed(category, meant, words[:_READ].lower()),
+        overloaded=overloaded,
+        partial=rejected_answer,
     )
 
 
 def request_id_of(headers: Mapping[str, str]) -> str | None:
     return next(filter(None, map(headers.get, _REQUEST_ID_HEADERS)), None)
+
+
+def _may_be_billed(category: Category, status: int, words: str) -> bool:
+    """A server bills nothing for a request that it turns away, but it may fail after the model has worked."""
+    if category == "unavailable":
+        return bool(re.search(_LOST_UPSTREAM, words)) if status == 503 else status >= 500 or status == 424
+    return category in ("timeout", "refusal", "bad_answer")  # Azure, for one, bills a prompt that it filters
+
+
+def _rejected_answer(payload: Any, codes: list[str], message: str) -> CompletionResponse:
+    """The answer as a server that did not check it would have sent it. A bad tool call leaves it empty."""
+    text = error_body.failed_generation(payload)
+    if re.search(_CUT_ANSWER, f"{message[:_READ]} {text[:100]}", re.IGNORECASE):
+        return CompletionResponse(finish_reason="length")
+    is_json = "jsonvalidatefailed" in codes and text.strip()
+    return CompletionResponse(content=(Text(well_formed(text)),) if is_json else ())
 
 
 def _status_meant(codes: list[str]) -> int:

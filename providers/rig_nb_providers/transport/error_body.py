@@ -82,6 +82,13 @@ def fields(value: Any, depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
                 yield from fields(item, depth - 1)
 
 
+def failed_generation(payload: Any) -> str:
+    """What the model wrote, which Groq sends along when it rejects an answer."""
+    error = payload.get("error", payload) if isinstance(payload, dict) else None
+    text = error.get("failed_generation") if isinstance(error, dict) else None
+    return text if isinstance(text, str) else ""
+
+
 def codes_of(payload: Any, headers: Mapping[str, str]) -> list[str]:
     """The names and numbers that the provider gives the error, in lower case and without punctuation."""
     codes = [headers.get("x-amzn-errortype", "").partition(":")[0]]

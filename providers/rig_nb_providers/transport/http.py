@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-import atexit
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
 from io import BytesIO
 from ssl import SSLContext
 from typing import TYPE_CHECKING, Protocol
@@ -14,13 +12,13 @@ from yarl import URL
 
 from ..types.errors import ProviderError
 from . import network
+from .pool import Host
 
 if TYPE_CHECKING:
     import httpx
 
 CONNECT_SECONDS = 8
 _LARGE_BODY = 1 << 20  # aiohttp warns of more than this in one piece
-_SOCKET_BUFFER = 1 << 16
 _FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -37,7 +35,16 @@ class Reply(Protocol):
 
 
 class Transport(Protocol):
-    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Reply: ...
+    """It limits only the time to connect. The attempt's timer sees to the rest."""
+
+    async def send(
+        self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
+    ) -> Reply: ...
+
+
+def _no_connection(url: URL) -> ProviderError:
+    message = f"{url.origin()} did not accept a connection in time. Check the URL and your connection."
+    return ProviderError("timeout", message, may_be_billed=False)
 
 
 def _timeout(url: URL) -> ProviderError:
@@ -50,61 +57,22 @@ def _cut(url: URL) -> ProviderError:
     )
 
 
-class _Pool(aiohttp.TCPConnector):
-    def __del__(self, _warnings: object = None) -> None:
-        """A pool lasts as long as its loop, which a kernel never closes: that is no cause for a warning."""
-
-
-_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None]]] = {}
-
-
-async def _open_session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
-    for closed in [other for other in list(_sessions) if other.is_closed()]:
-        _abandon(closed)
-    session = aiohttp.ClientSession(connector=_Pool(limit=0), cookie_jar=aiohttp.DummyCookieJar())
-
-    async def lifetime() -> AsyncGenerator[None]:
-        try:
-            yield
-        finally:
-            if _sessions.pop(loop, None):
-                await session.close()
-
-    # A loop closes its suspended async generators as it shuts down, which is the only hook it offers.
-    keeper = lifetime()
-    _sessions[loop] = session, keeper
-    await anext(keeper)
-    return session
-
-
-def _abandon(loop: asyncio.AbstractEventLoop) -> None:
-    """Let go of a session that its loop can no longer close. Its sockets close as they are collected."""
-    if entry := _sessions.pop(loop, None):
-        entry[0].detach()
-
-
-@atexit.register
-def _abandon_all() -> None:
-    for session, _ in list(_sessions.values()):
-        session.detach()
-
-
 class AiohttpTransport:
-    """Sends to one origin, through the running loop's one shared pool of connections."""
+    """Sends to one origin, through the running loop's shared pool of connections."""
 
-    def __init__(self, timeout: float) -> None:
-        connect = min(CONNECT_SECONDS, timeout)
-        self._timeout = aiohttp.ClientTimeout(total=None, sock_connect=connect, sock_read=timeout)
-        self._upload_seconds = 2 * timeout
+    def __init__(self) -> None:
+        # `connect` also covers finding the address, and a proxy's tunnel.
+        self._timeout = aiohttp.ClientTimeout(
+            total=None, connect=4 * CONNECT_SECONDS, sock_connect=CONNECT_SECONDS
+        )
         self._route: tuple[URL | None, SSLContext | bool] | None = None
 
-    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Reply:
-        loop = asyncio.get_running_loop()
-        entry = _sessions.get(loop)
-        session = entry[0] if entry else await _open_session(loop)
+    async def send(
+        self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
+    ) -> Reply:
         proxy, tls = self._route or self._find_route(url)
         try:
-            sending = session.request(
+            response = await (host.session or host.open_session()).request(
                 method,
                 url,
                 headers=headers,
@@ -114,18 +82,14 @@ class AiohttpTransport:
                 ssl=tls,
                 allow_redirects=False,  # a redirect would take the key to another URL
             )
-            if body and len(body) > _SOCKET_BUFFER:
-                # The clock for reading starts only once the server has taken the whole body.
-                response = await asyncio.wait_for(sending, self._upload_seconds)
-            else:
-                response = await sending
+        except aiohttp.ConnectionTimeoutError:
+            raise _no_connection(url) from None
         except _FAULTS as error:
-            if type(error) in (aiohttp.SocketTimeoutError, TimeoutError):
-                raise _timeout(url) from None
             self._route = None  # the user may now set the variable that was missing
             if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
                 raise network.proxy_refusal(error.status, url, proxy) from None
-            raise network.unreachable(error, url, proxy) from None
+            connected = not isinstance(error, aiohttp.ClientConnectorError)
+            raise network.unreachable(error, url, proxy, connected=connected) from None
         return _AiohttpReply(response)
 
     def _find_route(self, url: URL) -> tuple[URL | None, SSLContext | bool]:
@@ -145,8 +109,8 @@ class _AiohttpReply:
         content = self._response.content
         try:
             return b"" if content.at_eof() and not content.exception() else await content.readany()
-        except _FAULTS as error:
-            raise (_timeout if isinstance(error, TimeoutError) else _cut)(self._response.url) from None
+        except _FAULTS:
+            raise _cut(self._response.url) from None
 
     async def close(self) -> None:
         # Does nothing to a connection whose body was read to its end: that is back in the pool already.
@@ -156,28 +120,30 @@ class _AiohttpReply:
 class HttpxTransport:
     """Sends through the caller's transport, which sees to proxies and certificates itself."""
 
-    def __init__(self, transport: httpx.AsyncBaseTransport, timeout: float) -> None:
-        self._transport, self._timeout = transport, timeout
-        connect = min(CONNECT_SECONDS, timeout)
-        self._timeouts = {"connect": connect, "read": timeout, "write": timeout, "pool": None}
+    def __init__(self, transport: httpx.AsyncBaseTransport) -> None:
+        self._transport = transport
 
-    async def send(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Reply:
+    async def send(
+        self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
+    ) -> Reply:
         import httpx
 
-        extensions = {"timeout": self._timeouts}
+        extensions = {"timeout": {"connect": CONNECT_SECONDS, "read": None, "write": None, "pool": None}}
         request = httpx.Request(method, str(url), headers=headers, content=body, extensions=extensions)
         try:
-            async with asyncio.timeout(self._timeout):  # a transport is free to ignore the extension
-                return _HttpxReply(await self._transport.handle_async_request(request), url, self._timeout)
+            return _HttpxReply(await self._transport.handle_async_request(request), url)
+        except httpx.ConnectTimeout:
+            raise _no_connection(url) from None
         except (httpx.TimeoutException, TimeoutError):
             raise _timeout(url) from None
         except (httpx.RequestError, OSError) as error:
-            raise network.unreachable(error, url) from None
+            connected = not isinstance(error, httpx.ConnectError | httpx.ProxyError)
+            raise network.unreachable(error, url, None, connected=connected) from None
 
 
 class _HttpxReply:
-    def __init__(self, response: httpx.Response, url: URL, timeout: float) -> None:
-        self._response, self._url, self._timeout = response, url, timeout
+    def __init__(self, response: httpx.Response, url: URL) -> None:
+        self._response, self._url = response, url
         self._pieces = response.aiter_bytes()
         self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
@@ -186,8 +152,7 @@ class _HttpxReply:
         import httpx
 
         try:
-            async with asyncio.timeout(self._timeout):
-                return await anext(self._pieces, b"")
+            return await anext(self._pieces, b"")
         except (httpx.TimeoutException, TimeoutError):
             raise _timeout(self._url) from None
         except (httpx.RequestError, OSError):

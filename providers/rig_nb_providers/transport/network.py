@@ -75,8 +75,11 @@ def _context(bundle: str | None, folder: str | None, _modified: object) -> ssl.S
     return context
 
 
-def unreachable(error: BaseException, url: URL, proxy: URL | None = None) -> ProviderError:
-    """Why no reply began. The library's own message is left out: it holds whole URLs, with credentials."""
+def unreachable(error: BaseException, url: URL, proxy: URL | None, *, connected: bool) -> ProviderError:
+    """Why no reply began. If a connection was made, the server may have worked on the request.
+
+    The library's own message is left out: it holds whole URLs, with credentials.
+    """
     where = f"{url.origin()} through the proxy {proxy.origin()}" if proxy else str(url.origin())
     causes = list(_causes(error))
     for cause in causes:
@@ -96,8 +99,14 @@ def unreachable(error: BaseException, url: URL, proxy: URL | None = None) -> Pro
             message = f"Nothing is listening at {(proxy or url).origin()}. Start it, or check the port."
             return ProviderError("unavailable", message, retry_after=0.25)
         return ProviderError("unavailable", f"Could not reach {where}: the connection was refused.")
+    if errno.EMFILE in numbers or errno.ENFILE in numbers:
+        message = f"Could not reach {where}: too many files are open. Close some, or raise `ulimit -n`."
+        return ProviderError("unavailable", message, overloaded=True)
     system = numbers and not any(isinstance(cause, ssl.SSLError) for cause in causes)
     reason = os.strerror(numbers[-1]) if system else type(error).__name__
+    if connected:
+        message = f"The connection to {where} broke before an answer came ({reason}). Check your connection."
+        return ProviderError("unavailable", message, may_be_billed=True)
     return ProviderError("unavailable", f"Could not reach {where} ({reason}). Check your connection.")
 
 

@@ -1,4 +1,4 @@
-"""How many requests an endpoint takes at once, learnt from its answers and shared by all who call it."""
+"""How many requests a model takes at once, learnt from its answers and shared by all who use the same key."""
 
 from __future__ import annotations
 
@@ -11,8 +11,12 @@ from time import monotonic, thread_time, time
 from weakref import WeakKeyDictionary
 
 from ..types.durations import parse_duration
+from .timeouts import Timers
 
 FIRST_WINDOW = 16
+GROWTH = 3  # places that a prompt answer adds, until the server first pushes back
+_WORTH_HURRYING = 0.05  # with quicker answers than this, doubling finds the pace soon enough
+_MEMORY = 0.95  # the share of rejections is that of about the last 20 attempts
 _SPARE_PLACES = 4
 _QUEUEING = 3  # answers this many times slower than at best mean that the server is queueing us
 _FLAT_OUT = 0.45  # of a round's span, which counts the last request's time over again
@@ -30,15 +34,18 @@ _RATE_LIMIT_HEADERS = (
 class Pacer:
     """A window of requests in flight.
 
-    The window doubles with each round of answers until the server pushes back. Each throttled request
-    then takes its own place out of the window, which leaves what the server did admit. If that is nothing,
-    everyone waits out the server's delay. Growth resumes a little later, one place at first.
+    The window grows fourfold with each round of answers that stay as quick as at first, and otherwise doubles,
+    until the server queues us or pushes back. Each throttled request then takes its own place out of the
+    window, which leaves what the server did admit. If that is nothing, everyone waits out the server's delay;
+    if it names none, one request at a time probes it. Growth resumes a little later, one place at first.
     """
 
     def __init__(self) -> None:
         self.window = FIRST_WINDOW
         self.in_flight = 0
-        self.last_answer = 0.0
+        self.timers = Timers()
+        self.rejected_share = 0.0
+        self.probes = 0
         self._in_jobs = 0
         self._bulk: deque[asyncio.Future[None]] = deque()
         self._interactive: deque[asyncio.Future[None]] = deque()
@@ -47,6 +54,10 @@ class Pacer:
         self._hold_until = self._paused_until = 0.0
         self._answers, self._seconds, self._best = 0, 0.0, float("inf")
         self._round_began = 0.0, 0.0
+        self._quickest = float("inf")
+        self._last_rejection = self._gave_up = float("-inf")
+        self._rejecting_since: float | None = None
+        self._resuming: asyncio.TimerHandle | None = None
 
     def enter(self, bulk: bool) -> bool:
         """Take a place if one is free now."""
@@ -86,9 +97,16 @@ class Pacer:
             self.window = max(self.window, concurrency)
 
     def answered(self, seconds: float) -> None:
-        self.last_answer = now = monotonic()
-        if not (self._bulk or self._interactive) or now < self._hold_until:
+        self.rejected_share *= _MEMORY
+        self._rejecting_since = None
+        if self.probes:
+            self.probes, self.window = 0, max(self.window, self._before_push // 2)
+        if seconds < self._quickest:
+            self._quickest = seconds
+        if not (self._bulk or self._interactive) or (now := monotonic()) < self._hold_until:
             return
+        if not self._hold_until and _WORTH_HURRYING < seconds < 2 * self._quickest:
+            self.window += GROWTH
         if not self._answers:
             self._round_began = now, thread_time()
         self._answers += 1
@@ -105,9 +123,30 @@ class Pacer:
             self.window += self._step
             self._step = min(self._step * 2, self.window)
 
-    def throttled(self, delay: float) -> None:
+    def count_rejection(self) -> None:
+        self.rejected_share = self.rejected_share * _MEMORY + 1 - _MEMORY
+
+    def has_given_up(self, began: float, patience: float) -> bool:
+        """Whether a rejected request, first made at `began`, is to fail: nothing was answered for too long.
+
+        All who were waiting then give up together, and a later request starts afresh.
+        """
         now = monotonic()
-        if now > self._hold_until:
+        if began < self._gave_up:
+            return True
+        if self._rejecting_since is None or now - self._last_rejection > patience:
+            self._rejecting_since = now
+        self._last_rejection = now
+        if now - self._rejecting_since < patience:
+            return False
+        self._gave_up, self._rejecting_since, self.probes, self.window = now, None, 0, FIRST_WINDOW
+        self._resume()
+        return True
+
+    def throttled(self, delay: float, *, is_guess: bool = False) -> None:
+        """A request was rejected. `delay` is the wait that the server asked for, or a guess at it."""
+        now = monotonic()
+        if now > self._hold_until and not self.probes:
             self._before_push = self.window = min(self.window, self.in_flight)
         self._hold_until = now + min(2 * max(delay, 0.25), delay + 2, _LONGEST_PAUSE)
         self._step, self._answers, self._seconds = 1, 0, 0.0
@@ -115,7 +154,8 @@ class Pacer:
             return
         self.window -= 1
         if self.window < 1:
-            self.window = max(self._before_push // 2, 1)
+            self.probes += is_guess
+            self.window = 1 if is_guess else max(self._before_push // 2, 1)
             self._pause(delay)
 
     def read_rate_limits(self, headers: Mapping[str, str]) -> None:
@@ -130,9 +170,11 @@ class Pacer:
             return
         seconds = min(seconds, _LONGEST_PAUSE)
         self._paused_until = monotonic() + seconds
-        asyncio.get_running_loop().call_later(seconds, self._resume)
+        self._resuming = asyncio.get_running_loop().call_later(seconds, self._resume)
 
     def _resume(self) -> None:
+        if self._resuming:
+            self._resuming.cancel()
         self._paused_until = 0.0
         self._admit()
 
@@ -154,6 +196,7 @@ def _seconds_until(reset: str) -> float:
 _pacers: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[object, Pacer]] = WeakKeyDictionary()
 
 
-def pacer_for(endpoint: object) -> Pacer:
-    pacers = _pacers.setdefault(asyncio.get_running_loop(), {})
-    return pacers.get(endpoint) or pacers.setdefault(endpoint, Pacer())
+def pacer_for(key: object) -> Pacer:
+    loop = asyncio.get_running_loop()
+    pacers = _pacers.get(loop) or _pacers.setdefault(loop, {})
+    return pacers.get(key) or pacers.setdefault(key, Pacer())

@@ -29,14 +29,20 @@ Category = Literal[
     "timeout",
     "stream_cut",
     "bad_response",
+    "bad_answer",
 ]
 
 # The failures that another attempt may cure.
 TRANSIENT: frozenset[Category] = frozenset({"rate_limit", "unavailable", "timeout", "stream_cut"})
+_AFTER_WORK: frozenset[Category] = frozenset({"timeout", "stream_cut", "bad_response", "bad_answer"})
 
 
 class ProviderError(RigError):
-    """A model call failed. `partial` is what had arrived when a stream broke off."""
+    """A model call failed.
+
+    `may_be_billed` says whether the server may have worked on the request, and `overloaded` that it had no room
+    for it. `partial` is what had arrived when a stream broke off, or the answer that the server itself rejected.
+    """
 
     def __init__(
         self,
@@ -48,6 +54,9 @@ class ProviderError(RigError):
         retry_after: float | None = None,
         provider_request_id: str | None = None,
         retryable: bool | None = None,
+        may_be_billed: bool | None = None,
+        overloaded: bool = False,
+        partial: CompletionResponse | None = None,
     ) -> None:
         super().__init__(message)
         self.category: Category = category
@@ -56,4 +65,12 @@ class ProviderError(RigError):
         self.retry_after = retry_after
         self.provider_request_id = provider_request_id
         self.retryable = category in TRANSIENT if retryable is None else retryable
-        self.partial: CompletionResponse | None = None
+        self.overloaded = overloaded
+        self.partial = partial
+        self._may_be_billed = may_be_billed
+
+    @property
+    def may_be_billed(self) -> bool:
+        if self.partial is not None:
+            return True
+        return self.category in _AFTER_WORK if self._may_be_billed is None else self._may_be_billed

@@ -18,22 +18,31 @@ class CallOptions:
 
     `on_event` hears of progress and retries and, when `streamed`, of the whole stream. `admit` is awaited
     just before each attempt, and may delay or forbid it. A `bulk` request is one of a job's many: it queues
-    behind single requests, and outwaits throttling for as long as its endpoint answers others.
+    behind single requests, and outwaits throttling for as long as the model answers others. Requests with the
+    same `job`, which is any object, are compared to tell one that has hung.
     """
 
     on_event: Listener | None = None
     streamed: bool = False
     admit: Callable[[], Awaitable[None]] | None = None
     bulk: bool = False
+    job: object = None
 
 
 DEFAULT_OPTIONS = CallOptions()
 
 
 class Model(ABC):
+    """Something that answers requests.
+
+    A model that sets `awaits_admit` awaits `CallOptions.admit` itself, before each of its attempts, and reports
+    each failed attempt that another follows as a `Retrying` event. For any other, the caller admits the call.
+    """
+
     provider: str
     name: str
     max_concurrency: int | None = None
+    awaits_admit = False
 
     @property
     def id(self) -> str:
@@ -47,6 +56,15 @@ class Model(ABC):
     @abstractmethod
     def identity(self) -> str | None:
         """All about this model that shapes its answers, without credentials. None: never cache them."""
+
+    @property
+    def identity_v1(self) -> str | None:
+        """The identity under which the first version of the store kept this model's answers."""
+        return self.identity
+
+    async def served(self) -> str | None:
+        """What a self-hosted server says that it serves under this name, or None."""
+        return None
 
     @property
     def is_remote(self) -> bool:
