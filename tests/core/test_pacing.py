@@ -24,10 +24,10 @@ async def test_the_window_grows_only_while_requests_wait_and_answers_stay_quick(
     await asyncio.sleep(0)
     for _ in range(FIRST_WINDOW):
         pacer.answered(0.2)
-    assert pacer.window == 2 * FIRST_WINDOW
+    assert pacer.window == 4 * FIRST_WINDOW
     for _ in range(100):
         pacer.answered(2.0)
-    assert pacer.window == 2 * FIRST_WINDOW
+    assert pacer.window == 4 * FIRST_WINDOW
     waiter.cancel()
 
 

@@ -41,7 +41,7 @@ class Address(NamedTuple):
         given = {pair.partition("=")[0] for pair in self.query}
         pairs = [pair for pair in query.split("&") if pair and pair.partition("=")[0] not in given]
         # People give the URL with or without a version that the protocol also puts in its paths.
-        root = _VERSION.sub("", self.root) if re.match(r"/(v\d\w*|api)/", path) else self.root
+        root = _VERSION.sub("", self.root) if re.match(r"/(v\d\w*|api|upload|download)/", path) else self.root
         if path.startswith("/api/") and root.count("/") > 2:
             root = root.removesuffix("/api")
         return URL(f"{root}{path}?{'&'.join([*pairs, *self.query])}".removesuffix("?"), encoded=True)

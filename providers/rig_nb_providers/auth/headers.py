@@ -78,5 +78,5 @@ def headers_v1(spec: ProviderSpec) -> Mapping[str, str]:
 
 
 def _words(name: str) -> str:
-    """ "apiKey", "API_KEY" and "api-key" alike."""
+    """One spelling for "apiKey", "API_KEY" and "api-key"."""
     return re.sub(r"_|(?<=[a-z])(?=[A-Z])", "-", name).lower()

@@ -19,11 +19,12 @@ _MAX_ERROR_BYTES = 1 << 20
 class Body:
     """Only `progressed` restarts the attempt's timer, so bytes that add nothing, such as keep-alives, do not."""
 
-    __slots__ = ("_reply", "_size", "_timer", "headers", "status")
+    __slots__ = ("_reply", "_size", "_timer", "headers", "limit", "status")
 
     def __init__(self, reply: Reply, timer: Timer) -> None:
         self.status, self.headers = reply.status, reply.headers
         self._reply, self._timer, self._size = reply, timer, 0
+        self.limit: float = MAX_BYTES
         timer.since = monotonic()
 
     async def read(self) -> bytes:
@@ -37,8 +38,10 @@ class Body:
             raise
         if data:
             self._size += len(data)
-            if self._size > MAX_BYTES:
-                raise ProviderError("bad_response", f"The reply passed the limit of {MAX_BYTES >> 20} MiB.")
+            if self._size > self.limit:
+                raise ProviderError(
+                    "bad_response", f"The reply passed the limit of {self.limit / 2**20:.0f} MiB."
+                )
             if overdue:
                 raise overdue
         return data

@@ -31,7 +31,9 @@ _STATUS_OF_CODE = (
     (r"notfound", 404),
     (r"^invalid|validation|badrequest|failedprecondition|toolarge|unsupported", 400),
 )
-_QUOTA_CODES = r"insufficientquota|insufficientbalance|billing|exceededcurrentquota|usagelimit|servicequota|budgetexceeded"
+_QUOTA_CODES = (
+    r"insufficient(quota|balance)|billing|exceededcurrentquota|usagelimit|servicequota|budgetexceeded"
+)
 _QUOTA_WORDS = (
     r"insufficient[ _](balance|credits?|funds|quota)|credit balance|(more|any|available|out of) credits"
     r"|credits are depleted|spend(ing)? (limit|cap)|usage limit|(monthly|key|billing hard) limit"
@@ -156,7 +158,9 @@ def classify(provider: str, status: int, payload: Any, headers: Mapping[str, str
         retry_after=delay,
         provider_request_id=request_id_of(headers),
         retryable=retryable and headers.get("x-should-retry") != "false",
-        may_be_billed=not overloaded and _may_be_billed(category, meant, words[:_READ].lower()),
+        may_be_billed=_may_be_billed(
+            category, 529 if overloaded and status < 300 else meant, words[:_READ].lower()
+        ),
         overloaded=overloaded,
         partial=rejected_answer,
     )
@@ -169,7 +173,9 @@ def request_id_of(headers: Mapping[str, str]) -> str | None:
 def _may_be_billed(category: Category, status: int, words: str) -> bool:
     """A server bills nothing for a request that it turns away, but it may fail after the model has worked."""
     if category == "unavailable":
-        return bool(re.search(_LOST_UPSTREAM, words)) if status == 503 else status >= 500 or status == 424
+        if status == 503:
+            return re.search(_LOST_UPSTREAM, words) is not None
+        return status == 424 or (status >= 500 and status != 529)
     return category in ("timeout", "refusal", "bad_answer")  # Azure, for one, bills a prompt that it filters
 
 

@@ -29,12 +29,13 @@ from .pacing import Pacer, pacer_for
 from .pool import Host, current_pool
 from .retries import KeyRenewed, Route, log, retry
 from .timeouts import STALL_SECONDS as STALL_SECONDS
-from .timeouts import Timer
+from .timeouts import Timer, Timers
 
 T = TypeVar("T")
 
 MAX_RETRIES = 4
 _PROBE_SECONDS = 300  # a server with one thread answers a probe only after the requests ahead of it
+_QUICK_SECONDS = 3
 _BETAS = "anthropic-beta"
 
 # The endpoints that were pickled here, by the random handle that each pickle carries in place of its secrets.
@@ -189,6 +190,34 @@ class Endpoint:
             "GET" if body is None else "POST", path, body, read, headers=headers, options=options, model=model
         )
 
+    async def probe(self, path: str, *, versioned: bool = True) -> Any:
+        """The JSON at a path, from one quick GET that is neither paced nor retried.
+
+        It is `{}` if the server refuses, and None if the server is down, slow or says something else. Without
+        `versioned`, the path is taken from above a base URL's "/v1".
+        """
+        require_allowed(self.spec.name)
+        url, pool = self._url(path), current_pool()
+        if not versioned:
+            url = self.address._replace(root=self.address.root.removesuffix("/v1")).url(path)
+        host = await pool.wait(self._route.origin, 0, urgent=True)
+        timer = Timer(Timers(), None, None, 0)
+        try:
+            async with asyncio.timeout(_QUICK_SECONDS):
+                sent = self._merge(await self.credentials.fetch("GET", url, None))
+                reply = await self._http.send(host, "GET", url, sent, None)
+                try:
+                    if 200 <= reply.status < 300:
+                        return parse_json(await Body(reply, timer).rest())
+                    return {} if 400 <= reply.status < 500 else None
+                finally:
+                    await reply.close()
+        except (ProviderError, TimeoutError, ValueError):
+            return None
+        finally:
+            timer.stop()
+            pool.leave(host, 0)
+
     async def responds(self) -> bool:
         """Whether any HTTP answer at all comes from the base URL. A server that is only busy is waited for."""
         require_allowed(self.spec.name)
@@ -316,8 +345,10 @@ def _unpickled(
 
 
 def _with_defaults(sent: Headers, headers: Mapping[str, str]) -> Headers:
-    """The caller's headers win over a protocol's, except that both may name beta features."""
+    """The user's headers win over a request's, except for its content type. Both may name beta features."""
     merged = {**headers, **sent}
+    if "content-type" in headers:
+        merged["content-type"] = headers["content-type"]
     if _BETAS in headers and _BETAS in sent:
         merged[_BETAS] += f",{headers[_BETAS]}"
     return merged
