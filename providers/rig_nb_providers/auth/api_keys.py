@@ -12,7 +12,6 @@ from . import scrubber
 LOGIN = "rig.login"
 
 logins: dict[str, str] = {}
-version = 0  # changes at each login and logout
 
 
 def cleaned(key: str) -> str:
@@ -26,6 +25,11 @@ def checked(key: object, origin: str, *, expires: bool = False) -> str:
         raise InputError(f"The key from {origin} is not one line of plain ASCII text. Copy it again.")
     scrubber.remember(key, expires=expires)
     return key
+
+
+def log_in(spec: ProviderSpec, key: object) -> None:
+    """Use this key, ahead of the provider's variable, until the process ends."""
+    logins[spec.name] = checked(key, LOGIN)
 
 
 def find(spec: ProviderSpec) -> tuple[str, str]:

@@ -53,7 +53,7 @@ class Pacer:
         self._before_push = FIRST_WINDOW
         self._hold_until = self._paused_until = 0.0
         self._answers, self._seconds, self._best = 0, 0.0, float("inf")
-        self._round_began = 0.0, 0.0
+        self._round_began, self._round_size = (0.0, 0.0), FIRST_WINDOW
         self._quickest = float("inf")
         self._last_rejection = self._gave_up = float("-inf")
         self._rejecting_since: float | None = None
@@ -105,13 +105,13 @@ class Pacer:
             self._quickest = seconds
         if not (self._bulk or self._interactive) or (now := monotonic()) < self._hold_until:
             return
+        if not self._answers:
+            self._round_began, self._round_size = (now, thread_time()), self.window
         if not self._hold_until and _WORTH_HURRYING < seconds < 2 * self._quickest:
             self.window += GROWTH
-        if not self._answers:
-            self._round_began = now, thread_time()
         self._answers += 1
         self._seconds += seconds
-        if self._answers < self.window:
+        if self._answers < self._round_size:
             return
         mean, self._answers, self._seconds = self._seconds / self._answers, 0, 0.0
         # The best creeps up, so that a quick job does not hold back a slower one after it.
@@ -120,7 +120,7 @@ class Pacer:
         began, worked = self._round_began
         flat_out = thread_time() - worked > _FLAT_OUT * (now - began + seconds)
         if mean < self._best * _QUEUEING and not flat_out:
-            self.window += self._step
+            self.window = max(self.window, self._round_size + self._step)
             self._step = min(self._step * 2, self.window)
 
     def count_rejection(self) -> None:
