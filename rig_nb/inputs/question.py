@@ -20,7 +20,7 @@ class Question(NamedTuple):
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, text: Any, attach: Any, variables: Mapping[str, Any] | None, error: bool) -> Question:
+    def of(cls, text: Any, attach: Any, variables: Mapping[str, Any] | None, error: bool = False) -> Question:
         notes = []
         if variables is not None:
             filled = fill(text, variables)
