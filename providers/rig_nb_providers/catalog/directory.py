@@ -9,10 +9,10 @@ from functools import cache, partial
 from typing import Any
 
 from .. import protocols
-from ..auth import addresses, api_keys, clouds
+from ..auth import addresses, api_keys, clouds, scrubber
 from ..auth.credentials import ApiKey, Credentials, StoredKey
 from ..remote.listing import list_models
-from ..transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint, checked_headers
+from ..transport.endpoint import MAX_RETRIES, Endpoint, checked_headers
 from ..types.advice import command
 from ..types.errors import InputError
 from ..types.spec import ProviderSpec, Quirks
@@ -65,7 +65,7 @@ def provider(
     protocol: str | None = None,
     transport: Any = None,
     max_retries: int = MAX_RETRIES,
-    timeout: float = STALL_SECONDS,
+    timeout: float | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Provider:
     """Get a provider, to see whether it has a key or to list its models.
@@ -91,7 +91,7 @@ def provider(
     connection: dict[str, Any] = {"base_url": base_url, "api_key": api_key, "protocol": protocol}
     connection.update(transport=transport, max_retries=max_retries, timeout=timeout, headers=headers)
     spec = spec_named(name)
-    if list(connection.values()) != [None, None, None, None, MAX_RETRIES, STALL_SECONDS, None]:
+    if list(connection.values()) != [None, None, None, None, MAX_RETRIES, None, None]:
         connect(spec, **connection)  # a bad value fails here, and not at the first listing
     return Provider(spec, **connection)
 
@@ -174,6 +174,7 @@ def add_provider(
         quirks=quirks or Quirks(),
     )
     _add(spec)
+    scrubber.watch(variables)
     return Provider(spec)
 
 
@@ -252,7 +253,7 @@ def login(provider: str, key: str) -> None:
     True
     >>> rig.logout("groq")
     """
-    api_keys.logins[spec_named(provider).name] = api_keys.checked(key, api_keys.LOGIN)
+    api_keys.log_in(spec_named(provider), key)
     remembered.clear()
 
 

@@ -37,7 +37,7 @@ class RemoteEmbedder(Embedder):
             await self._refuse_long(batch)
         try:
             return await model.endpoint.fetch(
-                wire.path, write_json(wire.encode(texts)), decode, options=options
+                wire.path, write_json(wire.encode(texts)), decode, options=options, model=model.name
             )
         except ProviderError as error:
             if error.category == "context_length":
@@ -53,7 +53,7 @@ class RemoteEmbedder(Embedder):
                 body = write_json({"contents": [{"parts": [{"text": text}]}]})
                 path = gemini_path(model.name, "countTokens")
                 tokens = await model.endpoint.fetch(
-                    path, body, lambda reply: int(reply["totalTokens"]), options=_UNBILLED
+                    path, body, lambda reply: int(reply["totalTokens"]), options=_UNBILLED, model=model.name
                 )
                 if tokens > limit:
                     raise ProviderError(
