@@ -17,11 +17,10 @@ from ..inputs.values import cell_text
 from ..schemas import Field, InvalidAnswer, Schema
 from ..schemas.fields import WHOLE
 from .quotes import Source
+from .records import Records
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .records import Records
 
 
 def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -> list[str]:
@@ -39,11 +38,15 @@ def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -
 
     values = {field: cells(name) for field, name in names.items()}
     quotes = {field: cells(f"{names[field]}_evidence") for field in records.evidenced}
-    parsers = [CellParser(field) for field in fields]
+    parsers = [CellParser(field, values[field]) for field in fields]
+    unfilled = [not any(cell_text(cell).strip() for cell in row) for row in frame.to_numpy(object)]
     answers: list[Json | None] = []
     for row, (label, source, status) in enumerate(
         zip(frame.index, sources, cells("rig_status"), strict=True)
     ):
+        if unfilled[row] and not source:  # an empty line of a spreadsheet, which is never sent
+            answers.append(None)
+            continue
         try:
             leaves = {parser.field: _leaf(parser, values[parser.field][row]) for parser in parsers}
             blank = all(leaf is None for leaf in leaves.values())
@@ -69,7 +72,15 @@ def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -
 def _column_for(field: Field, columns: Columns) -> str | None:
     """Labels come first. Beside a suffixed column, the plain name belongs to the input."""
     names = (f"true_{field.name}", f"{field.name}_extracted", field.name, ".".join(field.keys) or WHOLE)
-    return next((name for name in names if name in columns), None)
+    headers = {_plain(header): header for header in columns.names}
+    alike = (headers.get(_plain(name)) for name in names)
+    exact = next((name for name in names if name in columns), None)
+    return exact or next(filter(None, alike), None)
+
+
+def _plain(header: str) -> str:
+    """A header without case or spaces: True Stars heads the same column as true_stars."""
+    return header.casefold().replace(" ", "_")
 
 
 def _answer(records: Records, leaves: dict[Field, Any], quotes: dict[Field, str], source: str) -> Json:

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice, pairwise
 
 _MARKS = "\"'`´‘’‚‛“”„‟«»‹›′″"
 _DASHES = "‐‑‒–—―−"
 _MAX_TRIES = 1_000
+# Scanning is quicker for a few quotes, and an index keeps many quotes in a long text linear.
+_SCANS_BEFORE_INDEX, _MIN_INDEXED = 64, 5_000
+_TOKEN = re.compile(r"a+|0+|[^ ]")
 
 
 class _Folding(dict[int, str]):
@@ -20,57 +27,111 @@ class _Folding(dict[int, str]):
         return folded
 
 
+class _Classes(dict[int, str]):
+    """Maps a character to "a" if it is a letter with case, "0" if a digit, " " if a space, and otherwise "."."""
+
+    def __missing__(self, code: int) -> str:
+        # Most scripts without case put no spaces between words, so each of their letters stands alone.
+        each = chr(code)
+        self[code] = (
+            "a" if each.lower() != each.upper() else "0" if each.isdigit() else " " if each == " " else "."
+        )
+        return self[code]
+
+
 _FOLDING = _Folding(dict.fromkeys(map(ord, _MARKS), "'") | dict.fromkeys(map(ord, _DASHES), "-"))
+_CLASSES = _Classes()
 
 
 class Source:
-    """A row's text, in which quotes are looked for."""
+    """A row's text, in which quotes are looked for. `text` has it in NFC, and spans count in that."""
 
     def __init__(self, text: str) -> None:
-        self._text = unicodedata.normalize("NFC", text)
-        self._folded: str | None = None
-        self._squeezed = ""
+        self.text = unicodedata.normalize("NFC", text)
+        self._spans: dict[str, tuple[int, int] | None] = {}
 
     def find(self, quote: str) -> str | None:
         """The source's own words for a quote, forgiving case, white space and typographic marks."""
-        quote = unicodedata.normalize("NFC", quote).strip()
-        if quote and _position(self._text, quote) >= 0:
-            return quote
-        return self._loosely(quote) or self._loosely(quote.strip(_MARKS))
+        span = self.span(quote)
+        return span and self.text[span[0] : span[1]]
 
-    def _loosely(self, quote: str) -> str | None:
-        if self._folded is None:
-            self._folded = self._text.translate(_FOLDING)
-            self._squeezed = re.sub("  +", " ", self._folded)
-        wanted = " ".join(quote.translate(_FOLDING).split())
-        start = _position(self._squeezed, wanted) if wanted else -1
-        if start < 0:
+    def span(self, quote: str) -> tuple[int, int] | None:
+        """Where those words start and end: the first exact match, or else the first loose one."""
+        if quote not in self._spans:
+            words = unicodedata.normalize("NFC", quote).strip()
+            self._spans[quote] = self._span(words) or self._span(words.strip(_MARKS))
+        return self._spans[quote]
+
+    def has(self, words: str) -> bool:
+        return self.span(words) is not None if words.isprintable() else words in self.text
+
+    def _span(self, quote: str) -> tuple[int, int] | None:
+        indexed = len(self._spans) >= _SCANS_BEFORE_INDEX and len(self.text) >= _MIN_INDEXED
+        if quote and not indexed and (start := next(_scan(self.text, quote), None)) is not None:
+            return start, start + len(quote)
+        if not (wanted := " ".join(quote.translate(_FOLDING).split())):
             return None
-        return self._text[
-            _unsqueezed(self._folded, start) : _unsqueezed(self._folded, start + len(wanted) - 1) + 1
-        ]
+        first = None
+        for start in self._look_up(wanted) if indexed else islice(_scan(self._squeezed, wanted), 1):
+            span = self._unsqueezed(start), self._unsqueezed(start + len(wanted) - 1) + 1
+            if self.text.startswith(quote, span[0]):
+                return span
+            first = first or span
+        return first
+
+    def _look_up(self, wanted: str) -> Iterator[int]:
+        """What `_scan` finds in the squeezed text, by way of the quote's rarest pair of words."""
+        terms = list(_terms(wanted))
+        term, offset = min(terms, key=lambda each: len(self._index.get(each[0], ())))
+        starts = (place - offset for place in islice(self._index.get(term, ()), _MAX_TRIES))
+        text = self._squeezed
+        return (
+            at for at in starts if at >= 0 and text.startswith(wanted, at) and _is_whole(text, at, wanted)
+        )
+
+    @cached_property
+    def _index(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for term, start in _terms(self._squeezed):
+            index.setdefault(term, []).append(start)
+        return index
+
+    @cached_property
+    def _squeezed(self) -> str:
+        """The folded text, with each run of spaces as one."""
+        return re.sub("  +", " ", self.text.translate(_FOLDING))
+
+    @cached_property
+    def _gaps(self) -> tuple[list[int], list[int]]:
+        """Where each run of spaces ends in the squeezed text, and how many were left out up to there."""
+        ends, removed = [0], [0]
+        for run in re.finditer(r"\s\s+", self.text):
+            removed.append(removed[-1] + len(run[0]) - 1)
+            ends.append(run.end() - removed[-1])
+        return ends, removed
+
+    def _unsqueezed(self, position: int) -> int:
+        ends, removed = self._gaps
+        return position + removed[bisect_right(ends, position) - 1]
 
 
-def _unsqueezed(text: str, position: int) -> int:
-    """Where a character lies in `text`, from where it lies once runs of spaces are made one."""
-    for run in re.finditer("  +", text):
-        if run.start() >= position:
-            break
-        position += len(run[0]) - 1
-    return position
+def _terms(text: str) -> Iterator[tuple[str, int]]:
+    """Each word, number or other character, then each pair of neighbours, with where it starts."""
+    spans = [token.span() for token in _TOKEN.finditer(text.translate(_CLASSES))]
+    yield from ((text[start:end], start) for start, end in spans)
+    yield from ((text[start:end], start) for (start, _), (_, end) in pairwise(spans))
 
 
-def _position(text: str, quote: str) -> int:
-    """Where the quote first stands in the text, other than inside a word or number: 3 is not in 13."""
+def _scan(text: str, quote: str) -> Iterator[int]:
     start = -1
     for _ in range(_MAX_TRIES):
-        start = text.find(quote, start + 1)
-        if start < 0 or not (_splits_word(text, start) or _splits_word(text, start + len(quote))):
-            return start
-    return -1
+        if (start := text.find(quote, start + 1)) < 0:
+            return
+        if _is_whole(text, start, quote):
+            yield start
 
 
-def _splits_word(text: str, position: int) -> bool:
-    # Only cased letters count, since most scripts without case do not put spaces between words.
-    pair = text[position - 1 : position + 1] if position else ""
-    return len(pair) == 2 and (pair.isdigit() or all(letter.lower() != letter.upper() for letter in pair))
+def _is_whole(text: str, start: int, quote: str) -> bool:
+    """Whether a match neither starts nor ends inside a word or a number: 3 is not in 13."""
+    edges = (text[at - 1 : at + 1].translate(_CLASSES) for at in (start, start + len(quote)) if at)
+    return not any(edge in ("aa", "00") for edge in edges)

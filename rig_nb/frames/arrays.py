@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from dataclasses import field as attribute
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -39,7 +40,7 @@ class Column:
 def column_of(field: Field, values: list[Any]) -> Column:
     column = Column()
     types = set(map(type, values)) - {_NONE}
-    if types <= {str if field.kind == "choice" else _NATIVE.get(field.kind)}:
+    if types <= {str if field.kind == "choice" else Decimal if field.exact else _NATIVE.get(field.kind)}:
         try:
             return Column(_array(field, values))
         except (OverflowError, KeyError, UnicodeError):
@@ -64,14 +65,14 @@ def _array(field: Field, cells: list[Any]) -> Any:
         codes = {choice: code for code, choice in enumerate(field.choices)} | {None: -1}
         numbers = np.fromiter(map(codes.__getitem__, cells), "int32", len(cells))
         return pd.Categorical.from_codes(numbers, categories=pd.Index(field.choices))
+    if field.kind == "list" or field.exact:
+        return np.fromiter(cells, object, len(cells))
     if field.kind in _MASKED:
         kind, dtype = _MASKED[field.kind]
         absent = np.array([cell is None for cell in cells], "bool")
         return kind(np.array([0 if cell is None else cell for cell in cells], dtype), absent)
     if field.kind in ("date", "datetime"):
         return pd.array(np.array(cells, "datetime64[us]"))  # Nanoseconds reach only from 1677 to 2262.
-    if field.kind == "list":
-        return np.fromiter(cells, object, len(cells))
     return strings(cells)
 
 
@@ -87,6 +88,7 @@ class _Converter:
             value = value.value
         if value is None:
             return None
+        _only_if(not isinstance(value, Exception), value)
         match field.kind:
             case "choice":
                 if id(field) not in self._choices:
@@ -95,7 +97,7 @@ class _Converter:
             case "int":
                 return _only_if(int(value) == value and int(value) in _INT64, int(value))
             case "float":
-                return float(value)
+                return Decimal(str(value)) if field.exact else float(value)
             case "bool":
                 return _only_if(isinstance(value, bool), value)
             case "date" | "datetime":
@@ -131,6 +133,8 @@ def _only_if(fits: bool, value: Any) -> Any:
 
 def _json(value: Any) -> str:
     """A string as it is, and anything else as JSON text."""
+    if isinstance(value, Exception):
+        value = f"computing it raised {value!r}"
     if not isinstance(value, str):
         try:
             value = to_jsonable_python(value, by_alias=False, fallback=str)

@@ -10,42 +10,43 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 from ..hints import closest
 from ..inputs.values import as_text, cell_text, instance_of
 from ..schemas import Field
 from .columns import tidy
+from .dates import day_first_in
+from .dates import in_utc as in_utc
+from .dates import moment as moment
+from .numbers import decimal_mark_of
+from .numbers import number as number
+from .numbers import plain_number as plain_number
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
+# With the words that Excel writes in other languages.
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "on", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "off", "falsch", "faux", "falso", "onwaar"), False),
+}
+_NO_VALUE = ("n/a", "#n/a", "na", "<na>", "nat", "null", "none")
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2212", "''\"\"-")
 _ZERO_DECIMALS = re.compile(r"-?\d+\.0+")
 _JOINERS = re.compile(r"(?<=\w)[ _-]+(?=\w)")
-_NUMBER = re.compile(r"[+-]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})(e[+-]?\d{1,3})?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
-_CLOCK = re.compile(r"(.+?)[ t](\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?")
-_DAY_PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]+)")
-_DAY_FORMATS = (
-    "%Y %m %d",
-    *(
-        f"{day} {year}"
-        for day in ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
-        for year in ("%Y", "%y")
-    ),
-)
 _MAX_SUGGESTIONS = 20
 
 
 class CellParser:
-    """Reads the cells that people fill in for one field."""
+    """Reads the cells that people fill in for one field.
 
-    def __init__(self, field: Field) -> None:
-        self.field = field
+    Where a cell alone is ambiguous, as 01/02/2024 or 1,234 is, the rest of its `column` may settle it.
+    """
+
+    def __init__(self, field: Field, column: Iterable[Any] = ()) -> None:
+        self.field, self._column = field, column
         self._items = [CellParser(item) for item in field.items]
         self._choices = {cell_text(choice): choice for choice in field.choices}
         self._alike: dict[str, list[Any]] = {}
@@ -63,30 +64,63 @@ class CellParser:
             return [self._item(item) for item in cell]
         if not (written := unicodedata.normalize("NFC", cell_text(cell)).strip()):
             return None
+        if kind in ("int", "float", "bool", "date", "datetime") and written.lower() in _NO_VALUE:
+            return None
         match kind:
             case "int":
-                if (value := number(folded(written), whole=True)) != int(value):
+                if (value := self._number(cell, written)) != int(value):
                     raise ValueError("not a whole number")
                 return int(value)
             case "float":
-                if not math.isfinite(real := float(number(folded(written), whole=False))):
+                if not math.isfinite(value := self._number(cell, written)):
                     raise ValueError("too large")
-                return real
+                return value if self.field.exact else float(value)
             case "bool":
                 if (truth := _BOOLEANS.get(comparable(written))) is None:
                     raise ValueError("neither true nor false")
                 return truth
             case "date":
-                return moment(folded(written)).date()
+                return moment(folded(written), lambda: self._day_first).date()
             case "datetime":
-                return moment(folded(written))
+                return moment(folded(written), lambda: self._day_first)
             case "choice":
                 return self._choice(written)
             case "list":
-                return [self._item(item) for item in _list_items(written)]
+                return [self._item(item) for item in self._list_items(written)]
             case "json":
                 return _literal(written)
         return written
+
+    def _number(self, cell: Any, written: str) -> Decimal:
+        decimal_mark = (lambda: self._decimal_mark) if isinstance(cell, str) else (lambda: ".")
+        return number(folded(written), self.field.kind == "int", decimal_mark)
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        return decimal_mark_of(self._texts())
+
+    @cached_property
+    def _day_first(self) -> bool | None:
+        return day_first_in(self._texts())
+
+    def _texts(self) -> set[str]:
+        return {folded(cell) for cell in self._column if isinstance(cell, str)}
+
+    def _list_items(self, text: str) -> list[Any]:
+        if isinstance(items := _literal(text), list):
+            return items
+        if text[0] == "[" and "]" not in text:
+            raise ValueError("not a whole list")
+        if text[0] == "[" and text[-1] == "]" and text.count("[") == 1:
+            text = text[1:-1]
+        item = self.field.items[0] if self.field.items else None
+        if item and text in item.choices:
+            return [text]
+        # Commas part the items only where nothing else does, since they may stand within one.
+        separator = next((mark for mark in "\n;|" if mark in text), ",")
+        if item and item.choices and not any("," in str(choice) for choice in item.choices):
+            text = text.replace(",", separator)
+        return [item.strip() for item in text.split(separator) if item.strip()]
 
     def _choice(self, written: str) -> Any:
         if written in self._choices:
@@ -136,14 +170,6 @@ def comparable(text: str) -> str:
     return text.partition(".")[0] if text[-1:] == "0" and _ZERO_DECIMALS.fullmatch(text) else text
 
 
-def _list_items(text: str) -> list[Any]:
-    if isinstance(items := _literal(text), list):
-        return items
-    if text[0] == "[" and "]" not in text:
-        raise ValueError("not a whole list")
-    return [item.strip() for item in re.split("[,;|\n]", text) if item.strip()]
-
-
 def _literal(text: str) -> Any:
     """JSON, or a Python literal as to_csv writes a list; otherwise the text."""
     with suppress(ValueError, RecursionError):
@@ -153,52 +179,3 @@ def _literal(text: str) -> Any:
             # numpy prints no commas, and Python would read ['a' 'b'] as one string.
             return json.loads(as_text(ast.literal_eval(re.sub(r"""(?<=[^,\[]['"])\s+(?=['"])""", ",", text))))
     return text
-
-
-def plain_number(text: str) -> Decimal | None:
-    return Decimal(text) if _NUMBER.fullmatch(text) else None
-
-
-def number(text: str, whole: bool) -> Decimal:
-    """A folded text's number, which may have a currency sign, grouped digits or a decimal comma."""
-    text = text.strip("$€£¥ ")
-    if (plain := plain_number(text)) is not None:
-        return plain
-    if grouped := _GROUPED.fullmatch(text):
-        if grouped[1] == "," and not (whole or grouped[2] or grouped[3]):
-            raise ValueError("ambiguous, as the comma may mark thousands or decimals")
-        text = text.replace(grouped[1], "")
-    if (value := plain_number(text.replace(",", "."))) is None:
-        raise ValueError("not a number")
-    return value
-
-
-def moment(text: str) -> datetime:
-    """A folded text's date and time."""
-    with suppress(ValueError):
-        return datetime.fromisoformat(text.upper())
-    if not (clock := _CLOCK.fullmatch(text)):
-        return datetime.combine(_day(text), time())
-    day, hour = _day(clock[1]), int(clock[2])
-    if clock[5]:
-        hour = hour % 12 + 12 * (clock[5] == "pm")
-    return datetime.combine(day, time(hour, int(clock[3]), int(clock[4] or 0)))
-
-
-def in_utc(value: datetime) -> datetime:
-    """As extraction holds times: converted if they have an offset, and without one."""
-    return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-
-
-@lru_cache(4096)
-def _day(text: str) -> date:
-    parts = " ".join(digits or word for digits, word in _DAY_PARTS.findall(text))
-    readings = set()
-    for form in _DAY_FORMATS if parts.count(" ") == 2 else ():
-        with suppress(ValueError):
-            readings.add(datetime.strptime(parts, form).date())
-    if len(readings) > 1:
-        raise ValueError("ambiguous, as the day or the month may come first (write YYYY-MM-DD)")
-    if not readings:
-        raise ValueError("not a date")
-    return readings.pop()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from rig_nb_providers.types.errors import InputError
@@ -17,7 +17,8 @@ Kind: TypeAlias = Literal[
 
 MAX_FIELDS = 2_000
 WHOLE = "value"
-QUOTE_MARK = "x-quote"
+# Keywords of our own, which are taken out of a schema before it is sent.
+QUOTE_MARK, DECIMAL_MARK, NAMES_MARK = MARKS = "x-quote", "x-decimal", "x-member-names"
 
 _TYPES: dict[str, Kind] = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 _FORMATS: dict[str, Kind] = {"date": "date", "date-time": "datetime"}
@@ -28,7 +29,8 @@ class Field:
     """One leaf. Kind "json" is whatever has no single type: a union, a free-form dict, a recursive part.
 
     `path` leads to it in a parsed value and `keys` in the JSON; aliases make them differ.
-    A list has the leaves of one element in `items`.
+    A list has the leaves of one element in `items`. An `exact` float is a Decimal.
+    A `computed` leaf is a pydantic `@computed_field`, which the model is not asked for.
     """
 
     name: str
@@ -38,11 +40,14 @@ class Field:
     path: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     items: tuple[Field, ...] = ()
+    exact: bool = False
+    computed: bool = False
 
     def values_in(self, values: list[Any]) -> list[Any]:
         """This leaf of each parsed value, or None where it or a parent is missing."""
+        read = _computed if self.computed else getattr
         for step in self.path:
-            values = [v.get(step) if isinstance(v, dict) else getattr(v, step, None) for v in _bare(values)]
+            values = [v.get(step) if isinstance(v, dict) else read(v, step, None) for v in _bare(values)]
         return _bare(values)
 
     def set_in(self, value: Any, leaf: Any) -> Any:
@@ -55,6 +60,14 @@ class Field:
         else:
             object.__setattr__(owner, self.path[-1], leaf)
         return value
+
+
+def _computed(owner: Any, name: str, default: None) -> Any:
+    """A property's value, or what it raised: that spoils only its own cell."""
+    try:
+        return owner if owner is None or isinstance(owner, Exception) else getattr(owner, name)
+    except Exception as error:
+        return error
 
 
 def _bare(values: list[Any]) -> list[Any]:
@@ -102,12 +115,29 @@ def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
             items = tuple(leaves(inside, element, (), (), True, [*above, id(inside)]))
             yield Field(name, "list", (), required, path, keys, items)
         else:
-            yield Field(name, *_scalar(options), required, path, keys)
+            yield Field(name, *_scalar(options), required, path, keys, exact=DECIMAL_MARK in only)
 
     fields = tuple(leaves(schema, unaliased, (), (), True, []))
     if len({field.name for field in fields}) < len(fields):
         raise InputError("Two of the schema's fields have the same dotted name. Rename one.")
     return fields
+
+
+def with_computed(fields: tuple[Field, ...], written: tuple[Field, ...]) -> tuple[Field, ...]:
+    """`fields`, then the leaves that a value has only when it is written out."""
+    extra = {field.path: field for field in written}
+    merged = []
+    for field in fields:
+        same = extra.pop(field.path, field)
+        merged.append(replace(field, items=with_computed(field.items, same.items)) if field.items else field)
+    inner = {field.path[:depth] for field in fields for depth in range(len(field.path))}
+    # A custom serialiser may write a part in another shape, which makes no new leaf.
+    new = [
+        field
+        for path, field in extra.items()
+        if path not in inner and not any(path[: len(known.path)] == known.path for known in fields)
+    ]
+    return (*merged, *(replace(field, required=False, computed=True) for field in new))
 
 
 def _not_null(options: list[Json]) -> list[Json]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from jsonschema import Draft3Validator, Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -27,24 +28,14 @@ class GivenSchema(Schema):
     def __init__(self, text: str) -> None:
         self._text = text
         original = json.loads(text)
-        declared = validator_for({"$schema": str(original.get("$schema"))}, default=Draft202012Validator)
-        dialect = Draft202012Validator if declared is Draft3Validator else declared
-        try:
-            dialect.check_schema(original)
-        except SchemaError as error:
-            where = "/".join(map(str, error.absolute_path)) or "its root"
-            raise InputError(
-                f"The JSON Schema is not valid at {where}: {clipped(error.message, 200)}."
-            ) from None
-        # With a registry of our own, jsonschema fetches nothing.
-        self._validator = dialect(original, registry=Registry())
+        self._validator = validator_of(original)
         described = _movable(json.loads(well_formed(text)))
         super().__init__(original.get("title", ""), described, described)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GivenSchema, (self._text,)
 
-    def _checked(self, data: Any, where: Location) -> Any:
+    def checked(self, data: Any, where: Location) -> Any:
         try:
             errors = [best_match([error]) for error in islice(self._validator.iter_errors(data), 5)]
         except (Unresolvable, TypeError, re.error) as error:
@@ -54,6 +45,19 @@ class GivenSchema(Schema):
         if errors:
             raise InvalidAnswer.at(((*where, *error.absolute_path), error.message) for error in errors)
         return data
+
+
+def validator_of(schema: Json) -> Validator:
+    """A validator in the dialect that a JSON Schema declares. Raises InputError if it is not valid."""
+    declared = validator_for({"$schema": str(schema.get("$schema"))}, default=Draft202012Validator)
+    dialect = Draft202012Validator if declared is Draft3Validator else declared
+    try:
+        dialect.check_schema(schema)
+    except SchemaError as error:
+        where = "/".join(map(str, error.absolute_path)) or "its root"
+        raise InputError(f"The JSON Schema is not valid at {where}: {clipped(error.message, 200)}.") from None
+    # With a registry of our own, jsonschema fetches nothing.
+    return dialect(schema, registry=Registry())
 
 
 def _movable(schema: Json) -> Json:

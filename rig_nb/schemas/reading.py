@@ -10,19 +10,40 @@ from typing import Any
 
 from .invalid import InvalidAnswer
 
+FLOAT_DIGITS = 15
+
 _OPENING = re.compile(r'\{\s*+["}]|\[\s*+\{')
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
+
+
+class LongNumber(float):
+    """A number with more digits than a float may keep. `digits` has them all."""
+
+    digits: str
 
 
 def _finite(text: str) -> float:
     number = float(text)
     if not math.isfinite(number):
         raise InvalidAnswer(f"{text[:20]} is not a finite number. Use null for a value that is not known.")
+    if len(text) > FLOAT_DIGITS:
+        number = LongNumber(number)
+        number.digits = text
     return number
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if found[key] != value:
+            raise InvalidAnswer.at([((key,), "This key is given twice, with different values. Give it once")])
+    return found
+
+
 # strict=False lets a string hold a raw line break, which has only one meaning.
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
+_DECODER = json.JSONDecoder(
+    parse_float=_finite, parse_constant=_finite, object_pairs_hook=_object, strict=False
+)
 
 
 def find_json(text: str) -> Any:

@@ -152,6 +152,11 @@ def record_of(entries: list[FieldSpec]) -> Any:
     return Annotated[Any, _Record(tuple(entries))]
 
 
+def declared_types(marker: Any) -> list[Any]:
+    """The annotations of a record's fields, given what `record_of` annotates with. Anything else has none."""
+    return [entry.annotation for entry in marker.entries] if isinstance(marker, _Record) else []
+
+
 def list_of(annotation: Any) -> Any:
     return list[annotation]
 

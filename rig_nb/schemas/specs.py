@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from rig_nb_providers.types.messages import well_formed
 from ..hints import clipped, did_you_mean
 from ..inputs.references import is_reference, look_up
 from ..inputs.values import instance_of, is_missing
+from .classes import version_of
 from .compact import looks_like_type, read_compact, read_type
 from .nodes import MAX_DEPTH
 from .schema import Schema
@@ -205,12 +206,12 @@ def _typed(annotation: Any) -> Schema:
     try:
         hash(annotation)
     except TypeError:
-        return _built.__wrapped__(annotation, "")
-    return _built(annotation, repr(annotation))
+        return _built.__wrapped__(annotation, "", ())
+    return _built(annotation, repr(annotation), version_of(annotation))
 
 
 @lru_cache(maxsize=128)
-def _built(annotation: Any, written: str) -> Schema:
+def _built(annotation: Any, written: str, version: Hashable) -> Schema:
     """`written` keeps apart the annotations that compare equal in any order, such as Literals."""
     from .typed import TypedSchema
 

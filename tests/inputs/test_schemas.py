@@ -341,7 +341,7 @@ def test_the_json_schema_is_the_same_in_every_process_and_importing_is_light():
 import json, sys
 from rig_nb import schemas
 from rig_nb.inputs import attachments, templates
-from rig_nb.magics import flags
+from rig_nb.flags import table
 templates.fill("{x}", {"x": [1, {"a": None}]})
 assert not {"pydantic", "pandas", "numpy", "jsonschema", "matplotlib"} & set(sys.modules)
 import pydantic
