@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
+from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.wording import clip
 
 
@@ -29,3 +31,14 @@ def clipped(text: str, most: int = 60) -> str:
 def listed(names: Sequence[object], most: int = 30) -> str:
     shown = ", ".join(clipped(str(name)) for name in names[:most]) or "(none)"
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+@contextmanager
+def extra(name: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional extra: says how to get it if they fail."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'{purpose} needs {error.name}, an extra. In your checkout of rig-nb, run: pip install ".[{name}]"'
+        ) from None

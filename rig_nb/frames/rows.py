@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,44 +18,15 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Media, well_formed
 
 from ..hints import closest
-from ..inputs.attachments import attachment, is_picture
+from ..inputs.attachments import attachment, is_file
 from ..inputs.references import follow, is_reference, root_of
 from ..inputs.templates import Filler, Placeholder, escape_advice, split
-from ..inputs.values import cell_text, instance_of, is_lazy, is_missing
+from ..inputs.values import as_text, cell_text, is_missing
 from .columns import Columns
+from .convert import as_frame as as_frame
 
 _FORMATTED = re.compile(r"([^:!]+)(?:![rsa]|:[<>^+,_\d.]*[dfeg%s,]|:[<>^]\d+|:%[A-Za-z].*)")
 _ONLY_ATTACHED = "See the attachment."
-
-
-def as_frame(data: Any) -> pd.DataFrame:
-    """A DataFrame as it is, or one made from a Series or from a list of strings or dicts."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, pd.Series):
-        return data.to_frame("text" if data.name is None else data.name)
-    if instance_of(data, "polars", "DataFrame") or instance_of(data, "pyarrow", "Table"):
-        raise InputError("Extraction takes a pandas DataFrame. Convert this one with .to_pandas().")
-    if is_lazy(data):
-        raise InputError(
-            "This needs the rows at hand, not a Dask frame. Take some with .head(1000), or .compute()."
-        )
-    is_flat = isinstance(data, Iterable) and getattr(data, "ndim", 1) == 1
-    if not is_flat or isinstance(data, str | bytes | Mapping | set | type):
-        raise InputError(
-            f"Give a DataFrame, a Series, or a list of strings or dicts, not a {type(data).__name__}."
-        )
-    items = list(data)
-    records = sum(isinstance(item, dict) for item in items)
-    if 0 < records < len(items):
-        raise InputError("The list mixes dicts with other values. Give only strings or only dicts.")
-    frame = pd.DataFrame(items if records else {"text": items}, dtype=object)
-    for name, column in frame.items():
-        # Integers beside a gap would become floats and lose digits; Arrow strings refuse a lone surrogate.
-        if not (column.hasnans and pd.api.types.infer_dtype(column) == "integer"):
-            with suppress(UnicodeEncodeError):
-                frame[name] = column.infer_objects()
-    return frame
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +59,8 @@ class Rows:
         if template is None:
             parts = self._only_column()
         else:
-            parts = [self._part(part) for part in split(template, self._names.__contains__)]
+            braced = [name for name in self._names.names if "{" in name or "}" in name]
+            parts = [self._part(part) for part in split(template, self._names.__contains__, braced)]
         self._parts = _joined(parts)
         # Arrays are sliced far faster than frames, and a job slices once for each batch of rows.
         self._slots = {part: self._array(part.position) for part in parts if isinstance(part, _Slot)}
@@ -105,6 +78,12 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self._frame)
+
+    @property
+    def affixes(self) -> tuple[str, str]:
+        """The template's own text before its first column, and after its last."""
+        first, last = self._parts[0], self._parts[-1] if self._slots else ""
+        return first if isinstance(first, str) else "", last if isinstance(last, str) else ""
 
     def texts(self, start: int, stop: int) -> list[str | None]:
         """The filled-in prompts of a slice of rows, with None for a row that has nothing to read."""
@@ -185,9 +164,18 @@ class Rows:
         return self._filler.text(part)
 
     def _column(self, position: int) -> _Slot:
-        first = self._first(position)
-        if isinstance(first, Media) or is_picture(first):
-            self._attached[position] = self._array(position)
+        array = self._array(position)
+        if isinstance(array, pd.arrays.NumpyExtensionArray) and array.dtype.name == "object":
+            cells = list({type(cell): cell for cell in np.asarray(array)[::-1]}.values())  # one of each type
+        else:
+            cells = [self._first(position)]
+        if any(is_file(item) or isinstance(item, os.PathLike) for cell in cells for item in _files(cell)):
+            self._attached[position] = array
+        elif position not in self._attached:
+            try:
+                as_text(cells, strict=True)
+            except InputError as error:
+                raise InputError(f"Cannot send the column {self._names.names[position]}: {error}") from None
         return _Slot(position)
 
     def _first(self, position: int) -> Any:

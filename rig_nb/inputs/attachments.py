@@ -14,37 +14,19 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Audio, Document, Image, Media, Video, well_formed
 
 from ..hints import clipped
+from .documents.page import Unreadable
+from .documents.word import word_pages
+from .formats import PDF, WORD, decoded, media_type_named, media_type_of, without_preamble
+from .tables import is_other_table
 from .values import as_text, instance_of, is_table
 
 MAX_BYTES = 100_000_000
 FIGURE_DPI = 100
 
-# Our own table, as `mimetypes` differs between machines and the media type is part of the cache key.
-# Each media type has its suffixes and the bytes that such a file starts with.
-_FORMATS = {
-    "image/png": (".png", rb"\x89PNG\r\n"),
-    "image/jpeg": (".jpg .jpeg", rb"\xff\xd8\xff"),
-    "image/gif": (".gif", rb"GIF8[79]a"),
-    "image/webp": (".webp", rb"RIFF....WEBP"),
-    "image/heic": (".heic .heif", rb"\0...ftyp(?:hei[cx]|mif1)"),
-    "image/avif": (".avif", rb"\0...ftypavi[fs]"),
-    "application/pdf": (".pdf", rb"\s*%PDF-"),
-    "audio/wav": (".wav", rb"RIFF....WAVE"),
-    "audio/mpeg": (".mp3", rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"),
-    "audio/aac": (".aac", rb"\xff[\xf1\xf9]"),
-    "audio/flac": (".flac", rb"fLaC"),
-    "audio/ogg": (".ogg .oga .opus", rb"OggS\0"),
-    "audio/mp4": (".m4a", rb"\0...ftypM4A"),
-    "video/quicktime": (".mov", rb"\0...ftypqt"),
-    "video/mp4": (".mp4 .m4v", rb"\0...ftyp"),
-    "video/webm": (".webm .mkv", rb"\x1aE\xdf\xa3"),
-    "video/x-msvideo": (".avi", rb"RIFF....AVI "),
-    "video/mpeg": (".mpeg .mpg", rb"\0\0\x01[\xb3\xba]"),
-}
 _TEXT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".json", ".py", ".html", ".htm", ".xml")
 _CLASSES: dict[str, type[Media]] = {"image": Image, "audio": Audio, "video": Video}
 _URL = re.compile(r"(?:https?|gs|s3)://", re.IGNORECASE)
-_KINDS = "an image (PNG, JPEG, GIF or WebP), a PDF, audio, video or UTF-8 text"
+_KINDS = "an image (PNG, JPEG, GIF or WebP), a PDF, a Word file (.docx), audio, video or text"
 
 
 def attachment(value: Any) -> Media:
@@ -60,18 +42,27 @@ def attachment(value: Any) -> Media:
     if isinstance(value, bytes | bytearray | memoryview | io.BytesIO):
         return _from_bytes(value.getvalue() if isinstance(value, io.BytesIO) else bytes(value))
     if instance_of(value, "IPython.core.display", "Image"):
-        return _from_url(value.url) if value.data is None else _from_bytes(_decoded(value.data))
+        return _from_url(value.url) if value.data is None else _from_bytes(_from_base64(value.data))
     if is_picture(value) or hasattr(type(value), "_repr_png_"):
         return _from_bytes(_drawn(value))
-    if is_table(value):
+    if is_table(value) or is_other_table(value):
         return _from_bytes(as_text(value).encode())
     raise InputError(
         f"Cannot attach a {type(value).__name__}. Give a path, a URL, bytes, a figure or an image."
     )
 
 
+def is_file(value: Any) -> bool:
+    """Whether a value in a template stands for a file, and so is attached instead of written out."""
+    if isinstance(value, bytes):
+        return value.decode(errors="ignore").encode() != value or media_type_of(value) == PDF
+    if isinstance(value, os.PathLike):
+        return not os.path.isdir(value)
+    return isinstance(value, Media) or is_picture(value)
+
+
 def is_picture(value: Any) -> bool:
-    """Whether a value is a figure or an image, and so is attached instead of written out."""
+    """Whether a value is a figure or an image."""
     if isinstance(value, Image) or _figure_of(value) is not None or instance_of(value, "PIL.Image", "Image"):
         return True
     # A formula draws itself too, but its text says more.
@@ -112,17 +103,17 @@ def _drawn(picture: Any) -> bytes:
             raise InputError(
                 f"This {type(picture).__name__} gave no image. Save it to a file and attach that."
             )
-        return _decoded(data)
+        return _from_base64(data)
     return buffer.getvalue()
 
 
-def _decoded(data: bytes | str) -> bytes:
+def _from_base64(data: bytes | str) -> bytes:
     return base64.b64decode(data) if isinstance(data, str) else data
 
 
 def _from_data_uri(payload: str, encoded: bool) -> Media:
     try:
-        data = _decoded(payload) if encoded else unquote_to_bytes(payload)
+        data = _from_base64(payload) if encoded else unquote_to_bytes(payload)
     except ValueError:
         raise InputError("The data: URI is not valid base64.") from None
     return _from_bytes(data)
@@ -136,11 +127,10 @@ def _from_url(url: str) -> Media:
     suffix, name = path.suffix.lower(), path.name or None
     if suffix in _TEXT_SUFFIXES:
         return Document(media_type="text/plain", url=url, name=name)
-    for media_type, (suffixes, _) in _FORMATS.items():
-        if suffix in suffixes.split():
-            return _class_of(media_type)(media_type=media_type, url=url, name=name)
+    if media_type := media_type_named(path.name):
+        return _class_of(media_type)(media_type=media_type, url=url, name=name)
     if "pdf" in path.parts:  # As on arXiv.
-        return Document(media_type="application/pdf", url=url, name=name)
+        return Document(media_type=PDF, url=url, name=name)
     return Image(url=url, name=name)
 
 
@@ -170,19 +160,26 @@ def _from_bytes(data: bytes, name: str | None = None) -> Media:
     _check_size(len(data), label)
     if not data:
         raise InputError(f"{label} is empty.")
-    for media_type, (_, signature) in _FORMATS.items():
-        if re.match(signature, data[:32], re.DOTALL):
-            return _class_of(media_type)(data, media_type, name=name)
-    claims = name and any(Path(name).suffix.lower() in suffixes.split() for suffixes, _ in _FORMATS.values())
-    if claims:
+    data = without_preamble(data, label)
+    if (media_type := media_type_of(data)) == WORD:
+        return Document.from_text(_word_text(data, label), name)
+    if media_type:
+        return _class_of(media_type)(data, media_type, name=name)
+    if media_type_named(label):
         raise InputError(f"{label} does not hold what its name says. It may be damaged; save it again.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := decoded(data)) is None:
         raise InputError(f"{label} is not {_KINDS}. Save it as one of these.")
-    return Document.from_text(text.replace("\r\n", "\n"), name)
+    return Document.from_text(text, name)
+
+
+def _word_text(data: bytes, label: str) -> str:
+    try:
+        text = "\n".join(word_pages(data))
+    except Unreadable as reason:
+        raise InputError(f"{label} {reason}.") from None
+    if not text.strip():
+        raise InputError(f"{label} has no text. If it holds pictures, save it as a PDF.")
+    return text
 
 
 def _class_of(media_type: str) -> type[Media]:

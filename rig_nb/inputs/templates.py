@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,16 +15,18 @@ from rig_nb_widgets.fences import LIST_MARKER
 from rig_nb_widgets.wording import count
 
 from ..hints import clipped
-from .attachments import attachment, is_picture
+from .attachments import attachment, is_file
+from .latex import latex_arguments
 from .references import is_reference, look_up, root_of
+from .tables import dtypes_of, is_other_table, row_count, to_pandas
 from .values import as_text, instance_of, is_table
 
 MAX_TABLE_TOKENS = 20_000
-HEAD_ROWS = 5
+HEAD_ROWS, SAMPLE_ROWS = 5, 10
 _MAX_TABLE_CHARACTERS = 4 * MAX_TABLE_TOKENS
-_VIEWS = ("schema", "head", "all")
+_VIEWS = ("schema", "head", "sample", "all")
 
-_BRACES = re.compile(r"\{\{([^{}\n]{1,500}+)\}\}|\{([^{}\n]{1,500}+)\}")
+_BRACES = re.compile(r"\{\{(?P<doubled>[^{}\n]{1,500}+)\}\}|\{([^{}\n]{1,500}+)\}")
 _FENCE = re.compile(r"[ \t]*+(" + LIST_MARKER + r")?(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _CALL = re.compile(r"[^\W\d][\w.]*+(?:\[[^;]*\][\w.]*+)?\([^;]*\)(?:[.\[][^;]*)?(?::\w+)?")
 
@@ -60,15 +63,22 @@ def fill(template: str, variables: Mapping[str, Any]) -> Filled:
 
 
 def split(
-    template: str, is_column: Callable[[str], bool] = lambda name: False
+    template: str, is_column: Callable[[str], bool] = lambda name: False, braced: Sequence[str] = ()
 ) -> Iterator[str | Placeholder]:
-    """The template as text to keep and pairs of braces that may need filling."""
+    """The template as text to keep and pairs of braces that may need filling.
+
+    `braced` has the names of columns that hold braces themselves.
+    """
     if not isinstance(template, str):
         raise InputError(f"A template is a string, not a {type(template).__name__}.")
     if "{" not in template:
         yield template
         return
-    fence = ""
+    braces = _BRACES
+    if braced:
+        names = "|".join(map(re.escape, sorted(braced, key=len, reverse=True)))
+        braces = re.compile(rf"\{{(?P<name>{names})\}}|{_BRACES.pattern}")
+    formulas, fence, offset = latex_arguments(template), "", 0
     for line in re.split(r"(?<=\n)", template):
         marker = _FENCE.match(line)
         if marker and not fence:
@@ -76,24 +86,24 @@ def split(
         elif marker and not marker[1] and marker[2].startswith(fence) and not marker[3].strip():
             fence = ""
         position = 0
-        if not fence or _stands_alone(line.strip(), is_column):
-            for match in _BRACES.finditer(line):
+        if not fence or ((alone := braces.fullmatch(line.strip())) and _is_name(_inner(alone), is_column)):
+            for match in braces.finditer(line):
                 yield line[position : match.start()]
-                if match[2]:
-                    yield Placeholder(match[2])
+                if match["doubled"]:
+                    yield match[0][1:-1] if _needs_escape(match["doubled"], is_column) else match[0]
                 else:
-                    yield match[0][1:-1] if _needs_escape(match[1], is_column) else match[0]
+                    yield match[0] if offset + match.start() in formulas else Placeholder(_inner(match))
                 position = match.end()
         yield line[position:]
+        offset += len(line)
 
 
 def escape_advice(inner: str) -> str:
     return f"To send the braces as they are, write {{{{{inner}}}}}."
 
 
-def _stands_alone(line: str, is_column: Callable[[str], bool]) -> bool:
-    match = _BRACES.fullmatch(line)
-    return match is not None and _is_name(match[1] or match[2], is_column)
+def _inner(braces: re.Match[str]) -> str:
+    return braces[braces.lastindex or 0]
 
 
 def _is_name(inner: str, is_column: Callable[[str], bool]) -> bool:
@@ -137,7 +147,7 @@ class Filler:
             return f"{{{inner}}}"
         value = look_up(name, self._variables)
         items = value if isinstance(value, list | tuple) else [value]
-        if items and all(map(_is_file, items)):
+        if items and all(map(is_file, items)):
             for media in map(attachment, items):
                 if media not in self.attachments:  # The lines of one plot all give the same figure.
                     self.attachments.append(media)
@@ -155,7 +165,7 @@ class Filler:
         if _CALL.fullmatch(inner) or (_is_access(inner) and root_of(inner) in self._variables):
             raise InputError("a template runs no code. Compute it in a cell and give the result a name.")
         name, _, view = inner.rpartition(":")
-        if view.isalpha() and is_table(self._variables.get(name)):
+        if view.isalpha() and _has_rows(self._variables.get(name)):
             raise _ViewError(f"A table has no view {view!r}. Use {_views_of(name)}.")
 
 
@@ -163,43 +173,79 @@ class _ViewError(InputError):
     """The braces were plainly meant as a placeholder, so advice on escaping them would not help."""
 
 
-def _is_file(value: Any) -> bool:
-    binary = isinstance(value, bytes) and value.decode(errors="ignore").encode() != value
-    return binary or isinstance(value, Media) or is_picture(value)
-
-
 def _views_of(name: str) -> str:
-    return f"{{{name}:schema}} (shape and dtypes), {{{name}:head}} or {{{name}:all}}"
+    return f"{{{name}:schema}} (shape and dtypes), {{{name}:sample}}, {{{name}:head}} or {{{name}:all}}"
+
+
+def _is_array(value: Any) -> bool:
+    return instance_of(value, "numpy", "ndarray") and value.ndim > 0
+
+
+def _has_rows(value: Any) -> bool:
+    return is_table(value) or _is_array(value) or is_other_table(value)
 
 
 def _viewed(name: str, value: Any, view: str) -> tuple[str, str]:
     """A value's text under a view, and a few words on its size."""
-    is_array = instance_of(value, "numpy", "ndarray") and value.ndim > 0
-    if not (is_table(value) or is_array or instance_of(value, "polars", "DataFrame")):
+    if not _has_rows(value):
         if view not in ("", "all"):
             raise _ViewError(
                 f"{{{name}:{view}}} needs a table or an array, but {name} is a {type(value).__name__}."
             )
-        text = as_text(value)
+        text = as_text(value, strict=True)
         return text, count(len(text), "character")
     if view == "schema":
         return _described(value), "no values"
+    if is_other_table(value) and not _writes_itself(value, view):
+        # Only as many rows are computed as could be sent.
+        most = {"head": HEAD_ROWS, "": _MAX_TABLE_CHARACTERS + 1}.get(view)
+        table, value = value, to_pandas(value, most)
+        if len(value) > _MAX_TABLE_CHARACTERS and not view:
+            raise _too_large(name, count(row_count(table), "row"))
     if view == "head":
-        value = value[:HEAD_ROWS] if is_array else value.head(HEAD_ROWS)
+        value = value[:HEAD_ROWS] if _is_array(value) else value.head(HEAD_ROWS)
+    if view == "sample":
+        value = _sample(value)
     size = count(len(value), "row") + (f" × {count(value.shape[1], 'column')}" if value.shape[1:] else "")
     # Each cell takes a character or more, so a huge table is refused without being written.
     if view or getattr(value, "size", len(value)) <= _MAX_TABLE_CHARACTERS:
         text = as_text(value)
         if view or len(text) <= _MAX_TABLE_CHARACTERS:
             return text, size
-    raise _ViewError(
+    raise _too_large(name, size)
+
+
+def _writes_itself(table: Any, view: str) -> bool:
+    """polars writes its own CSV and Arrow its own JSON, and stored answers are keyed by that text."""
+    if instance_of(table, "pyarrow", "Table", "RecordBatch"):
+        return view in ("", "all")
+    return instance_of(table, "polars", "DataFrame")
+
+
+def _too_large(name: str, size: str) -> _ViewError:
+    return _ViewError(
         f"{name} ({size}) is more than about {MAX_TABLE_TOKENS:,} tokens. Use {_views_of(name)}."
     )
 
 
+def _sample(table: Any) -> Any:
+    """Rows drawn at random, in their order. They are the same each time, so that the answer replays."""
+    draws, wanted = random.Random(0), min(SAMPLE_ROWS, len(table))
+    drawn: set[int] = set()
+    while len(drawn) < wanted:
+        drawn.add(int(draws.random() * len(table)))  # Only random() is the same in every Python version.
+    if not is_table(table):
+        return table[sorted(drawn)]
+    sample = table.iloc[sorted(drawn)]
+    return sample.reset_index(drop=True) if instance_of(table.index, "pandas", "RangeIndex") else sample
+
+
 def _described(table: Any) -> str:
-    if not hasattr(table, "columns") or len(table.shape) == 1:
+    if is_other_table(table) and not instance_of(table, "polars", "DataFrame"):
+        rows, dtypes = row_count(table), list(dtypes_of(table).items())
+    elif hasattr(table, "columns") and len(table.shape) > 1:
+        rows, dtypes = len(table), list(zip(table.columns, table.dtypes, strict=True))
+    else:
         return f"{type(table).__name__} of shape {table.shape}, dtype {table.dtype}"
-    lines = [f"{name}: {dtype}" for name, dtype in zip(table.columns, table.dtypes, strict=True)]
-    heading = f"DataFrame of {count(len(table), 'row')} and {count(len(lines), 'column')}"
-    return "\n".join([heading, *lines])
+    heading = f"DataFrame of {count(rows, 'row')} and {count(len(dtypes), 'column')}"
+    return "\n".join([heading, *(f"{name}: {dtype}" for name, dtype in dtypes)])

@@ -15,11 +15,17 @@ from collections.abc import ItemsView, KeysView, Mapping, ValuesView
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from numbers import Number
+from types import SimpleNamespace
 from typing import Any
 
+from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import well_formed
 
+from .tables import is_other_table, library_of, to_pandas
+
 MAX_DEPTH = 50
+MAX_LAZY_ROWS = 1_000_000
 
 
 def instance_of(value: Any, module: str, *names: str) -> bool:
@@ -48,11 +54,14 @@ def is_table(value: Any) -> bool:
     return instance_of(value, "pandas", "DataFrame", "Series")
 
 
-def as_text(value: Any) -> str:
-    """A value in full, never as its clipped display: a table as CSV, a structure as JSON."""
+def as_text(value: Any, *, strict: bool = False) -> str:
+    """A value in full, never as its clipped display: a table as CSV, a structure as JSON.
+
+    With `strict`, an object that has only a repr is refused, as that seldom holds its content.
+    """
     if value is None or type(value) in (str, bool, int, float):
         return well_formed(str(value))
-    value = _plain(value, ())
+    value = _plain(value, (), strict)
     return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
@@ -67,10 +76,10 @@ def cell_text(value: Any) -> str:
     return str(value) if instance_of(value, "numpy", "bool_") else as_text(value)
 
 
-def _plain(value: Any, above: tuple[int, ...]) -> Any:
+def _plain(value: Any, above: tuple[int, ...], strict: bool) -> Any:
     """The value as JSON values. `above` has the containers that it lies in."""
     if isinstance(value, Enum):
-        return _plain(value.value, above)
+        return _plain(value.value, above, strict)
     if is_missing(value):
         return None
     if isinstance(value, str | int | float):
@@ -90,19 +99,37 @@ def _plain(value: Any, above: tuple[int, ...]) -> Any:
         return _csv(value)
     if instance_of(value, "polars", "DataFrame"):
         return value.write_csv().removesuffix("\n")
+    if is_other_table(value) and library_of(value) != "pyarrow":
+        if len(frame := to_pandas(value, MAX_LAZY_ROWS + 1)) > MAX_LAZY_ROWS:
+            raise InputError(f"A table of more than {MAX_LAZY_ROWS:,} rows is too large to write out.")
+        return _csv(frame)
     if inspect.isclass(value) or inspect.isroutine(value):
         return _source(value)
     if isinstance(value, BaseException):
         return f"{type(value).__name__}: {value}"
     parts = _parts(value)
     if isinstance(parts, Mapping):
-        return {cell_text(key): _plain(item, above) for key, item in parts.items()}
+        return {cell_text(key): _plain(item, above, strict) for key, item in parts.items()}
     if isinstance(parts, set | frozenset):
-        return sorted((_plain(item, above) for item in parts), key=str)
+        return sorted((_plain(item, above, strict) for item in parts), key=str)
     if isinstance(parts, list | tuple | deque | KeysView | ValuesView | ItemsView):
-        return [_plain(item, above) for item in parts]
+        return [_plain(item, above, strict) for item in parts]
+    if parts is not value:
+        return _plain(parts, above, strict)
+    if strict and _has_only_a_repr(value):
+        raise InputError(
+            f"a {type(value).__name__} has no text of its own. "
+            "Give what it holds a name, or its repr(...) if that is what the model should read."
+        )
     # An address says nothing, and would give the request a new cache key in each process.
-    return re.sub(r" at 0x[0-9a-fA-F]+>", ">", str(value)) if parts is value else _plain(parts, above)
+    return re.sub(r" at 0x[0-9a-fA-F]+>", ">", str(value))
+
+
+def _has_only_a_repr(value: Any) -> bool:
+    kind: Any = type(value)
+    if isinstance(value, Number | range | SimpleNamespace | re.Pattern):  # their repr is all that they hold
+        return False
+    return kind.__str__ is object.__str__ or bool(re.fullmatch(r"<.* at 0x\w+>", str(value)))
 
 
 def _parts(value: Any) -> Any:

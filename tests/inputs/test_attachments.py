@@ -95,7 +95,6 @@ def test_images_of_other_libraries():
         ("a.txt", b"", "is empty"),
         ("a.png", b"<html>Not found</html>", "does not hold what its name says"),
         ("a.xlsx", b"PK\x03\x04\0\0", "Save it as one of these"),
-        ("a.csv", "é".encode("cp1252"), "UTF-8"),
         ("large.txt", b"x" * 101, "at most"),
     ],
 )
@@ -111,3 +110,27 @@ def test_what_is_not_a_file_is_refused(tmp_path):
         with pytest.raises(InputError) as caught:
             attachment(value)
         assert len(str(caught.value)) < 400
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *(
+            ("name,city\nJosé,São Paulo – £5\n", encoding)
+            for encoding in ("cp1252", "utf-16", "utf-16-be", "utf-32")
+        ),
+        ("plain\n" * 50_000 + "It’s a café\n", "cp1252"),
+        ("Привет, как дела? Это отчёт.\n", "cp1251"),
+        ("これは日本語の文章です。\n", "cp932"),
+    ],
+    ids=lambda value: value[:9],
+)
+def test_text_in_the_encodings_of_windows(text, encoding):
+    assert attachment(text.replace("\n", "\r\n").encode(encoding)) == Document.from_text(text)
+
+
+def test_a_pdf_is_read_from_its_header(tmp_path):
+    pdf = b"%PDF-1.7\nplain"
+    (tmp_path / "a.pdf").write_bytes(b"Warning: headers already sent\n" + pdf)
+    assert attachment(b"\xef\xbb\xbf" + pdf).data == attachment(tmp_path / "a.pdf").data == pdf
+    assert attachment(b"Files start with " + pdf).media_type == "text/plain"

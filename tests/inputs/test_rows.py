@@ -8,7 +8,8 @@ import PIL.Image
 import pyarrow as pa
 import pytest
 
-from rig_nb.frames.rows import Rows, as_frame
+from rig_nb.frames.convert import as_frame
+from rig_nb.frames.rows import Rows
 from rig_nb_providers.types.errors import InputError
 
 
@@ -108,9 +109,7 @@ def test_a_bad_template_names_the_columns(template, message):
         Rows(frame, template, variables={"n": 1})
 
 
-@pytest.mark.parametrize(
-    "data", ["text", {"a": [1]}, 3, ["a", {"b": 1}], np.zeros((2, 2)), pa.table({"a": [1]})]
-)
+@pytest.mark.parametrize("data", ["text", {"a": [1]}, 3, ["a", {"b": 1}], np.zeros((2, 2))])
 def test_other_data_is_refused(data):
     with pytest.raises(InputError):
         as_frame(data)

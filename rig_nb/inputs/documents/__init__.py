@@ -1,0 +1,1 @@
+"""Documents as pages of text: PDF, Word, HTML and plain text."""
