@@ -31,6 +31,9 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_HEAD(self):
+        if not self.path.startswith("/acme/tiny/"):
+            self.head(403)
+            return
         content = self.server.files[self.path.split("/", 5)[5]]
         if self.server.fault == "gated":
             self.head(401, x_error_code="GatedRepo")

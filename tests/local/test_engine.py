@@ -4,11 +4,13 @@ import asyncio
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
-from rig_nb_providers.local import engine
+from rig_nb_providers.local import engine, machine
 from rig_nb_providers.local.model import LocalModel
 from rig_nb_providers.local.queue import exclusive
 from rig_nb_providers.types.errors import ProviderError
@@ -133,10 +135,12 @@ async def test_leaving_a_stream_frees_the_engine():
     assert "Paris" in (await SMALL.complete(ask(CAPITAL))).text
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_LOADED", 1), ("_memory", lambda: 10**9)])
-async def test_models_side_by_side_make_room_for_each_other(limit, value, monkeypatch):
+@pytest.mark.parametrize(
+    ("owner", "limit", "value"), [(engine, "MAX_LOADED", 1), (machine, "memory", lambda: 10**9)]
+)
+async def test_models_side_by_side_make_room_for_each_other(owner, limit, value, monkeypatch):
     engine.stop_all()
-    monkeypatch.setattr(engine, limit, value)
+    monkeypatch.setattr(owner, limit, value)
     answers = await asyncio.gather(*(model.complete(ask(CAPITAL)) for model in (SMALL, MEDIUM, SMALL)))
     assert all("Paris" in answer.text for answer in answers)
     assert engine.is_loaded(SMALL.identity) != engine.is_loaded(MEDIUM.identity)
@@ -189,23 +193,69 @@ def test_a_processor_without_avx2_is_explained(monkeypatch):
     monkeypatch.setattr(engine.platform, "machine", lambda: "AMD64")
     monkeypatch.setattr(engine.np, "show_config", lambda mode: {"SIMD Extensions": {"found": ["AVX"]}})
     with pytest.raises(ProviderError, match="AVX2"):
-        engine._import_llama()
+        engine._require_avx2()
 
 
-def test_a_missing_libgomp_is_explained(tmp_path, monkeypatch):
+async def test_a_missing_libgomp_is_explained(tmp_path, monkeypatch):
     (tmp_path / "xllamacpp.py").write_text(
         "raise ImportError('libgomp.so.1: cannot open shared object file')"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "xllamacpp", raising=False)
     with pytest.raises(ProviderError, match="apt install libgomp1"):
-        engine._import_llama()
+        await engine.load("broken", tmp_path / "xllamacpp.py", "", 512)
 
 
 @pytest.mark.parametrize(("quota", "threads"), [("50000 100000", 1), ("300000 100000", 3), ("max 100000", 8)])
 def test_threads_keep_to_a_containers_quota(quota, threads, tmp_path, monkeypatch):
     (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(engine, "CGROUP", tmp_path)
-    monkeypatch.setattr(engine.psutil, "cpu_count", lambda logical: 64)
-    monkeypatch.setattr(engine.os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    assert engine.threads() == threads
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(machine.psutil, "cpu_count", lambda logical: 64)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert machine.threads() == threads
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert machine.threads() == min(threads, 2)
+
+
+async def test_loading_can_be_interrupted(tmp_path, monkeypatch):
+    """The stand-in for llama.cpp tells its process id, and then never finishes loading."""
+    mark = tmp_path / "pid"
+    (tmp_path / "xllamacpp.py").write_text(
+        f"import os, time\nos.mkdir({str(mark)!r} + str(os.getpid()))\ntime.sleep(600)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "m.gguf").touch()
+    call = asyncio.create_task(LocalModel(str(tmp_path / "m.gguf")).complete(ask("Hi")))
+    while not (marks := list(tmp_path.glob("pid*"))):
+        assert not (await asyncio.wait([call], timeout=0.02))[0]
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call
+    assert not psutil.pid_exists(int(marks[0].name.removeprefix("pid")))
+
+
+async def test_an_engine_that_died_is_loaded_again():
+    async with SMALL.running() as running:
+        running._process.kill()
+        running._process.wait()
+    assert "Paris" in (await SMALL.complete(ask(CAPITAL))).text
+
+
+@pytest.mark.timeout(120)
+async def test_an_engine_ends_when_its_kernel_is_killed():
+    await SMALL.path()
+    code = (
+        "import asyncio; from rig_nb_providers.local.model import LocalModel\n"
+        "async def main():\n"
+        "    async with LocalModel('smollm2-135m').running(): print(flush=True); input()\n"
+        "asyncio.run(main())"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as kernel:
+        kernel.stdout.readline()
+        (child,) = psutil.Process(kernel.pid).children()
+        kernel.kill()
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE:
+            await asyncio.sleep(0.02)

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import json
 import random
 import subprocess
@@ -9,8 +10,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from rig_nb_providers.local import model as local
-from rig_nb_providers.local import weights
+from rig_nb_providers.local import prepare, weights
 from rig_nb_providers.local.fetch import fetch
 from rig_nb_providers.local.hub import choose
 from rig_nb_providers.local.model import LocalModel
@@ -30,13 +30,18 @@ def checkpoint():
     }
     index, data = {"__metadata__": {}}, b""
     for name, values in tensors.items():
-        index[name] = {"shape": values.shape, "data_offsets": [len(data), len(data) + 2 * values.size]}
+        index[name] = {
+            "dtype": "BF16",
+            "shape": values.shape,
+            "data_offsets": [len(data), len(data) + 2 * values.size],
+        }
         data += (values.view(np.uint32) >> 16).astype("<u2").tobytes()
     header = json.dumps(index).encode()
     sizes = "num_hidden_layers num_key_value_heads max_position_embeddings intermediate_size"
     config = dict.fromkeys([*sizes.split(), "bos_token_id", "eos_token_id", "rms_norm_eps", "rope_theta"], 1)
     documents = {
-        "config.json": config | {"vocab_size": 2, "hidden_size": 32, "num_attention_heads": 2},
+        "config.json": config
+        | {"model_type": "llama", "vocab_size": 2, "hidden_size": 32, "num_attention_heads": 2},
         "tokenizer.json": {"model": {"vocab": {"b": 1, "a": 0}, "merges": ["a b"]}, "added_tokens": []},
         "tokenizer_config.json": {"chat_template": "chatml"},
     }
@@ -180,7 +185,7 @@ async def test_a_folder_that_cannot_be_written(model, models):
 
 
 async def test_a_missing_extra_is_named_before_any_download(model, hub, monkeypatch):
-    monkeypatch.setattr(local, "find_spec", lambda name: name != "xllamacpp")
+    monkeypatch.setattr(prepare, "find_spec", lambda name: name != "xllamacpp")
     with pytest.raises(ProviderError, match=r'pip install "\.\[local\]"'):
         await model.path()
     assert hub.downloads == []
@@ -214,3 +219,39 @@ async def test_a_checkpoint_in_the_hugging_face_cache_is_used_and_left(hub, tmp_
         (snapshot / name).write_bytes(content)
     assert (await fetch(TINY, quietly)).is_file()
     assert (hub.downloads, len(list(snapshot.iterdir()))) == ([], 4)
+
+
+async def test_a_published_gguf_saves_converting(hub):
+    hub.files = checkpoint() | {"tiny-Q8_0.gguf": CONTENT}
+    path = await fetch(dataclasses.replace(TINY, ready=("acme/tiny", "tiny-Q8_0.gguf", "main")), quietly)
+    assert (path.read_bytes(), hub.downloads) == (CONTENT, [("tiny-Q8_0.gguf", 0)])
+
+
+async def test_a_model_is_converted_where_its_gguf_is_not_offered(hub):
+    hub.files = checkpoint()
+    path = await fetch(dataclasses.replace(TINY, ready=("acme/gone", "tiny-Q8_0.gguf", "main")), quietly)
+    assert len(gguf.GGUFReader(path).tensors) == 4
+
+
+async def test_smollm3s_shards_added_tokens_and_paired_merges(hub):
+    files = checkpoint()
+    config = json.loads(files["config.json"]) | {"model_type": "smollm3"}
+    added = [
+        {"id": 3, "content": "<think>", "special": False},
+        {"id": 2, "content": "<|end|>", "special": True},
+    ]
+    tokenizer = {"model": {"vocab": {"b": 1, "a": 0}, "merges": [["a", "b"]]}, "added_tokens": added}
+    header = json.dumps({"lm_head.weight": {"dtype": "BF16", "shape": [1, 32], "data_offsets": [0, 64]}})
+    hub.files = files | {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "more.safetensors": len(header).to_bytes(8, "little") + header.encode() + bytes(64),
+    }
+    sharded = dataclasses.replace(TINY, shards=("model.safetensors", "more.safetensors"))
+    reader = gguf.GGUFReader(await fetch(sharded, quietly))
+    found = [
+        reader.fields[f"tokenizer.ggml.{name}"].contents()
+        for name in ("tokens", "token_type", "merges", "pre")
+    ]
+    assert found == [["a", "b", "<|end|>", "<think>"], [1, 1, 3, 4], ["a b"], "smaug-bpe"]
+    assert len(reader.tensors) == 5

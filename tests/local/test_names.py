@@ -17,7 +17,8 @@ from rig_nb_providers.types.info import FREE
 @pytest.mark.parametrize(
     ("typed", "name"),
     [
-        ("", "smollm2-1.7b"),
+        ("", "smollm3-3b"),
+        ("HuggingFaceTB/SmolLM3-3B", "smollm3-3b"),
         (" SmolLM2-360M ", "smollm2-360m"),
         ("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m"),
         ("acme/tiny", "acme/tiny"),
@@ -83,14 +84,20 @@ def test_identity_follows_the_file(tmp_path):
 def test_identity_follows_the_weights_and_template(monkeypatch):
     before = LocalModel().identity
     assert LocalModel("smollm2-135m").identity != before
-    monkeypatch.setattr(local, "_smollm2_template", lambda: "another")
+    monkeypatch.setattr(local, "_template", lambda name: "another")
     assert LocalModel().identity != before
+
+
+def test_smollm2_keeps_the_identity_that_its_stored_answers_have():
+    stored = "local HuggingFaceTB/SmolLM2-1.7B-Instruct@31b70e2e869a:Q8_0 5a829da64f521434"
+    assert LocalModel("smollm2-1.7b").identity == stored
 
 
 def test_identity_needs_no_heavy_import_and_no_file(models):
     code = (
-        "import sys; from rig_nb_providers.local.model import LocalModel, EXTRA\n"
-        "print(LocalModel().identity, *{*EXTRA, 'numpy', 'httpx'} & set(sys.modules))"
+        "import sys; from rig_nb_providers.local.model import LocalModel\n"
+        "heavy = {'gguf', 'huggingface_hub', 'psutil', 'onnxruntime', 'numpy', 'httpx'}\n"
+        "print(LocalModel().identity, *heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == LocalModel().identity
     assert not models.exists()

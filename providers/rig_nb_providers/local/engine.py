@@ -1,59 +1,96 @@
-"""Run llama.cpp's server inside this process, on a loopback port that only we have the key to."""
+"""Run llama.cpp's server on a loopback port that only we have the key to.
+
+Each model has a process of its own, so that loading can be interrupted and a crash cannot take the kernel along.
+"""
 
 from __future__ import annotations
 
+import asyncio
 import atexit
+import json
 import os
 import platform
 import re
 import secrets
-import threading
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, cast
 
 import numpy as np
-import psutil
 
 from ..types.errors import ProviderError
-from . import queue
+from . import machine
 
 MAX_LOADED = 4
-MAX_THREADS = 8  # generating is bound by memory bandwidth, so more threads mostly wait for each other
-CGROUP = Path("/sys/fs/cgroup")
 
 
 class Engine:
-    """One loaded model. Under `url` + `/v1`, it speaks OpenAI chat, Responses and Anthropic messages."""
+    """One model's server. Under `url` + `/v1`, it speaks OpenAI chat, Responses and Anthropic messages."""
 
-    def __init__(self, path: Path, template: str, context: int) -> None:
-        self.key = secrets.token_hex()
-        self.size = _size(path)
-        llama = _import_llama()
-        params = llama.CommonParams()
-        params.model.path = str(path)
-        params.model_alias = {path.stem}  # or every reply would carry the full path
-        params.chat_template = template
-        params.n_ctx = context
-        params.ctx_shift = False
-        params.n_parallel = 1
-        params.n_batch = params.n_ubatch = 128  # a cancelled request is noticed only between batches
-        params.cache_ram_mib = 256  # for the prefixes of other jobs; by default these may take 8 GiB
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads()
-        params.hostnames = ["127.0.0.1"]
-        params.api_keys = [self.key]
-        params.ui = params.endpoint_slots = params.warmup = False
-        params.offline = True
-        params.verbosity = -1
-        try:
-            self._server = llama.Server(params)
-        except RuntimeError:
+    url: str
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.size, self.key = path, _size(path), secrets.token_hex()
+        # By default OpenMP's threads spin for so long that one other busy program makes generation several
+        # times slower than a single thread would be.
+        spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "300"}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("serve.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # A notebook may have added the folder of its packages to `sys.path` after it started.
+            env={
+                **spin,
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(str(entry) for entry in sys.path if entry),
+            },
+            # An interrupt goes to the kernel's whole process group, and must not unload the model.
+            process_group=None if sys.platform == "win32" else 0,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        self._input, self._output = (
+            cast(IO[bytes], self._process.stdin),
+            cast(IO[bytes], self._process.stdout),
+        )
+
+    async def start(self, template: str, context: int) -> None:
+        settings = {
+            "path": str(self.path),
+            "name": self.path.stem,
+            "template": template,
+            "context": context,
+            "threads": machine.threads(),
+            "key": self.key,
+        }
+        answer = json.loads(await asyncio.to_thread(self._exchange, json.dumps(settings)) or "{}")
+        if problem := answer.get("import_error"):
+            advice = (
+                "Install OpenMP: `apt install libgomp1` or `dnf install libgomp`."
+                if "libgomp" in problem
+                else "Reinstall it: `pip install --force-reinstall xllamacpp`."
+            )
+            raise ProviderError("unknown_model", f"llama.cpp could not start ({problem}). {advice}")
+        if "url" not in answer:
             raise ProviderError(
                 "unknown_model",
-                f"llama.cpp could not load {path}. Check that it is a whole GGUF of a language model and "
+                f"llama.cpp could not load {self.path}. Check that it is a whole GGUF of a language model and "
                 "fits in memory; a recent architecture may need `pip install -U xllamacpp`.",
-            ) from None
-        self.url: str = self._server.listening_address
+            )
+        self.url = answer["url"]
+
+    def _exchange(self, line: str) -> bytes:
+        with self._output, suppress(OSError):
+            self._input.write(line.encode() + b"\n")
+            self._input.flush()
+            return self._output.readline()
+        return b""
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def takes_tools(self) -> bool:
         """Whether the chat template shows tools to the model. If not, the server drops them silently."""
@@ -65,57 +102,46 @@ class Engine:
         return bool(reply.json()["chat_template_caps"]["supports_tools"])
 
     def stop(self) -> None:
-        del self._server  # its destructor is the only way to stop it
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._input.close()
 
 
 _loaded: dict[str, Engine] = {}  # least recently used first
-_loading = threading.Lock()
 
 
-def load(identity: str, path: Path, template: str, context: int) -> Engine:
-    """The engine for `identity`. To make room, others may be stopped, so none may be generating."""
-    with _loading:
-        if identity in _loaded:
-            _loaded[identity] = _loaded.pop(identity)
-            return _loaded[identity]
-        # The context's cache can be as large as the weights, and the notebook needs memory too.
-        room = _memory() / 3 - _size(path)
-        while _loaded and (len(_loaded) >= MAX_LOADED or sum(e.size for e in _loaded.values()) > room):
-            _loaded.pop(next(iter(_loaded))).stop()
-        _loaded[identity] = Engine(path, template, context)
+async def load(identity: str, path: Path, template: str, context: int) -> Engine:
+    """The engine for `identity`. Others may be stopped to make room, so call this within `queue.exclusive`."""
+    if is_loaded(identity):
+        _loaded[identity] = _loaded.pop(identity)
         return _loaded[identity]
+    if crashed := _loaded.pop(identity, None):
+        crashed.stop()
+    _require_avx2()
+    # The context's cache can be as large as the weights, and the notebook needs memory too.
+    room = machine.memory() / 3 - _size(path)
+    while _loaded and (len(_loaded) >= MAX_LOADED or sum(e.size for e in _loaded.values()) > room):
+        _loaded.pop(next(iter(_loaded))).stop()
+    engine = Engine(path)
+    try:
+        await engine.start(template, context)
+    except BaseException:
+        engine.stop()
+        raise
+    _loaded[identity] = engine
+    return engine
 
 
 def is_loaded(identity: str) -> bool:
-    return identity in _loaded
+    return identity in _loaded and _loaded[identity].is_alive
 
 
 @atexit.register
 def stop_all() -> None:
-    """Free every model. A server left running crashes the process as it exits."""
-    queue.cancel_all()  # a server cannot stop while a request is open
-    with _loading:
-        while _loaded:
-            _loaded.popitem()[1].stop()
-
-
-def threads() -> int:
-    """A thread for each physical core that this process may use."""
-    limits = [MAX_THREADS, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    # A container sees all of its host's cores, whatever its quota.
-    with suppress(OSError, ValueError):
-        quota, period = map(int, (CGROUP / "cpu.max").read_text().split())
-        limits.append(max(1, quota // period))
-    return min(limits)
-
-
-def _memory() -> int:
-    limits: list[int] = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):
-        limits.append(int((CGROUP / "memory.max").read_text()))
-    return min(limits)
+    """Free every model."""
+    while _loaded:
+        _loaded.popitem()[1].stop()
 
 
 def _size(path: Path) -> int:
@@ -123,8 +149,8 @@ def _size(path: Path) -> int:
     return path.stat().st_size * (int(parts[1]) if parts else 1)
 
 
-def _import_llama() -> Any:
-    # Without AVX2, the wheel kills the process with an illegal instruction, so this cannot wait for an error.
+def _require_avx2() -> None:
+    """Without AVX2, the engine would die of an illegal instruction and give no reason."""
     if platform.machine().lower() in ("x86_64", "amd64"):
         simd = np.show_config(mode="dicts")["SIMD Extensions"]
         if not {"AVX2", "X86_V3"} & {*simd.get("baseline", ()), *simd.get("found", ())}:
@@ -133,20 +159,3 @@ def _import_llama() -> Any:
                 "Local models need a processor with AVX2, which this one lacks (on an Apple chip, use an "
                 "arm64 Python). Ollama runs without it: try a model such as ollama/smollm2.",
             )
-    # OpenMP reads this once, as it loads. By default its threads spin for so long that one other busy
-    # program makes generation several times slower than a single thread would be.
-    spin = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys() else {"GOMP_SPINCOUNT": "300"}
-    os.environ.update(spin)
-    try:
-        import xllamacpp
-    except ImportError as error:
-        advice = (
-            "Install OpenMP: `apt install libgomp1` or `dnf install libgomp`."
-            if "libgomp" in str(error)
-            else "Reinstall it: `pip install --force-reinstall xllamacpp`."
-        )
-        raise ProviderError("unknown_model", f"llama.cpp could not start ({error}). {advice}") from None
-    finally:
-        for name in spin:
-            del os.environ[name]
-    return xllamacpp

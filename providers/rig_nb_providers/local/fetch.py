@@ -20,15 +20,14 @@ from huggingface_hub import try_to_load_from_cache
 
 from ..types.errors import ProviderError
 from . import hub
-from .convert import SOURCES, convert
-from .weights import Checkpoint, HubGguf, folder, on_disk
+from .weights import Checkpoint, Encoder, Fetched, HubGguf, folder, on_disk
 
 Report = Callable[[str, int, int], None]
 """Takes what is being done, the bytes done and their total (0 when there is nothing to count)."""
 
 
-async def fetch(weights: Checkpoint | HubGguf, report: Report) -> Path:
-    """The model's GGUF, downloaded and converted unless someone else has done so meanwhile."""
+async def fetch(weights: Fetched, report: Report) -> Path:
+    """The model's file, downloaded and converted unless someone else has done so meanwhile."""
     home = folder(weights)
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
@@ -39,12 +38,11 @@ async def fetch(weights: Checkpoint | HubGguf, report: Report) -> Path:
             ready = work / "ready"
             shutil.rmtree(ready, ignore_errors=True)
             ready.mkdir(parents=True)
-            if isinstance(weights, Checkpoint):
-                await _build(weights, work, ready / f"{weights.name}.gguf", report)
-            else:
-                files = await hub.find_gguf(weights)
+            if files := await _published_gguf(weights):
                 for name, path in (await _download(weights.name, files, work, report)).items():
                     path.rename(ready / name)
+            elif not isinstance(weights, HubGguf):
+                await _build(weights, work, ready, report)
             first = min(ready.iterdir()).name
             shutil.rmtree(home, ignore_errors=True)  # the user may have deleted the file but not its folder
             ready.rename(home)
@@ -58,9 +56,23 @@ async def fetch(weights: Checkpoint | HubGguf, report: Report) -> Path:
         ) from None
 
 
-async def _build(weights: Checkpoint, work: Path, target: Path, report: Report) -> None:
+async def _published_gguf(weights: Fetched) -> list[hub.HubFile]:
+    """The files of a GGUF that needs no converting, or none if the model must be converted."""
+    if isinstance(weights, HubGguf):
+        return await hub.find_gguf(weights)
+    if isinstance(weights, Checkpoint) and weights.ready:
+        try:
+            return [await hub.describe(*weights.ready)]
+        except ProviderError as error:
+            # A mirror may lack that repository. A broken connection is no reason to download twice as much.
+            if error.status is None:
+                raise
+    return []
+
+
+async def _build(weights: Checkpoint | Encoder, work: Path, ready: Path, report: Report) -> None:
     sources, missing = {}, []
-    for name in SOURCES:
+    for name in weights.files:
         cached = try_to_load_from_cache(weights.repo, name, revision=weights.revision)
         if isinstance(cached, str):
             sources[name] = Path(cached)
@@ -69,10 +81,27 @@ async def _build(weights: Checkpoint, work: Path, target: Path, report: Report) 
     if missing:
         sources |= await _download(weights.name, missing, work, report)
     try:
-        await _in_steps(convert(sources, target), partial(report, f"Converting {weights.name}"))
+        await _in_steps(_convert(weights, sources, ready), partial(report, f"Converting {weights.name}"))
     except BaseException:
-        target.unlink(missing_ok=True)
+        shutil.rmtree(ready)
         raise
+
+
+def _convert(
+    weights: Checkpoint | Encoder, sources: dict[str, Path], ready: Path
+) -> Generator[tuple[int, int]]:
+    # Each converter needs its own extra.
+    if isinstance(weights, Encoder):
+        from . import to_onnx
+
+        yield from to_onnx.convert(sources, ready / f"{weights.name}.onnx")
+    else:
+        from . import to_gguf
+
+        yield from to_gguf.convert(sources, ready / f"{weights.name}.gguf")
+    for path in ready.iterdir():
+        with path.open("r+b") as written:
+            os.fsync(written.fileno())  # or a power cut could leave a hollow file under the final name
 
 
 async def _download(model: str, files: list[hub.HubFile], work: Path, report: Report) -> dict[str, Path]:

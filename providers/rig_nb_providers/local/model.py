@@ -5,13 +5,10 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import re
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,39 +20,61 @@ from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
 from ..types.spec import ProviderSpec, Quirks
+from .embedding import LocalEmbeddingModel
+from .prepare import CHAT_EXTRA, import_part, model_file
 from .queue import exclusive
-from .weights import Checkpoint, GgufFile, on_disk, parse
+from .weights import DEFAULT_ENCODER, ENCODERS, SMOLLM3, Checkpoint, GgufFile, find_encoder, parse
 
 if TYPE_CHECKING:
     from .engine import Engine
 
 CONTEXT_TOKENS = 8192
-EXTRA = ("filelock", "gguf", "huggingface_hub", "psutil", "xllamacpp")
 SPEC = ProviderSpec("local", needs_key=False, quirks=Quirks(files=False, thinking="template"))
 STALL_SECONDS = 3600  # a slow processor can take many minutes to read a full context
-REPORT_SECONDS = 0.1
+# SmolLM3 knows no levels of effort, so each is a limit on the tokens that it may think for.
+THINKING_TOKENS = {"low": 512, "medium": 2048, "high": 6144}
+ENOUGH_THOUGHT = "\n\nI have thought for long enough, so I will now give my answer.\n"
 TOO_LONG = re.compile(r"\((\d+) tokens\) exceeds the available context size \((\d+) tokens\)")
 
 # llama.cpp ignores a named tool choice, and lets prose come before a required call.
 ANY_GGUF = ModelInfo(CONTEXT_TOKENS, images=False, tool_choice=False, schema=True, prices=FREE)
-SMOLLM2 = replace(ANY_GGUF, tools=True, reasoning=False)
+SMOLLM = replace(ANY_GGUF, tools=True, reasoning=False)
+THINKING_SMOLLM = replace(SMOLLM, reasoning=True)
+
+
+def local_model(name: str = "") -> Model:
+    """The chat or embedding model meant by what follows `local/`."""
+    encoder = find_encoder(name)
+    return LocalEmbeddingModel(encoder) if encoder else LocalModel(name)
+
+
+def for_embedding(model: Model) -> Model:
+    """`model`, except that bare `local` stands for the default embedding model here."""
+    if not isinstance(model, LocalModel):
+        return model
+    if model.is_default:
+        return LocalEmbeddingModel(ENCODERS[DEFAULT_ENCODER])
+    choices = " or ".join(f"local/{name}" for name in ENCODERS)
+    raise ProviderError("unsupported", f"{model.id} offers no embeddings. Use {choices}.")
 
 
 class LocalModel(Model):
-    """`name` is what follows `local/`: a SmolLM2 size, a GGUF's path, or its name on Hugging Face."""
+    """`name` is what follows `local/`: a built-in model, a GGUF's path, or its name on Hugging Face."""
 
     provider = "local"
     max_concurrency = 1  # each further slot would read the shared prefix again, and divide the context
 
     def __init__(self, name: str = "") -> None:
         self._weights = parse(name)
-        self.name = self._weights.name
+        self.name, self.is_default = self._weights.name, not name.strip()
         # With no template of ours, llama.cpp uses the one inside the GGUF.
-        self._template = _smollm2_template() if isinstance(self._weights, Checkpoint) else ""
+        self._template = _template(self._weights.template) if isinstance(self._weights, Checkpoint) else ""
 
     @property
     def info(self) -> ModelInfo:
-        return SMOLLM2 if isinstance(self._weights, Checkpoint) else ANY_GGUF
+        if self._weights == SMOLLM3:
+            return THINKING_SMOLLM
+        return SMOLLM if isinstance(self._weights, Checkpoint) else ANY_GGUF
 
     @property
     def identity(self) -> str:
@@ -71,6 +90,8 @@ class LocalModel(Model):
         if request.tool_choice == "none":
             # The template would still offer the tools, and a call would come back as text.
             request = replace(request, tools=(), tool_choice=None)
+        if self._weights == SMOLLM3:
+            request = _with_thinking_limit(request)
         async with self.running(options.on_event) as engine:
             # The one retry is for a pooled connection that the server has just closed.
             endpoint = Endpoint(
@@ -102,50 +123,32 @@ class LocalModel(Model):
         """The model's GGUF, fetched first if need be."""
         if isinstance(self._weights, GgufFile):
             return self._weights.check()
-        if path := on_disk(self._weights):
-            return path
-        await _import("fetch")
-        from .fetch import fetch
-
-        return await fetch(self._weights, _ProgressThrottle(on_event))
+        return await model_file(self._weights, on_event)
 
     @asynccontextmanager
     async def running(self, on_event: Listener | None = None) -> AsyncIterator[Engine]:
         """The loaded engine, with its `url` and `key`. Other local requests wait until the block ends."""
         path = await self.path(on_event)
-        await _import("engine")
+        await import_part("engine", CHAT_EXTRA)
         from . import engine
 
         async with exclusive():
             if not engine.is_loaded(identity := self.identity) and on_event:
                 on_event(Progress(f"Loading {self.name}"))
-                await asyncio.sleep(REPORT_SECONDS)  # loading holds the GIL, so let this be drawn first
-            yield await asyncio.to_thread(engine.load, identity, path, self._template, CONTEXT_TOKENS)
+            yield await engine.load(identity, path, self._template, CONTEXT_TOKENS)
 
 
-class _ProgressThrottle:
-    """Passes on the first and last progress report of each stage, and a few a second between them."""
-
-    def __init__(self, listener: Listener | None) -> None:
-        self._listener, self._stage, self._due = listener, "", 0.0
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        if self._listener and (stage != self._stage or done == total or now >= self._due):
-            self._stage, self._due = stage, now + REPORT_SECONDS
-            self._listener(Progress(stage, done, total or None))
+def _with_thinking_limit(request: CompletionRequest) -> CompletionRequest:
+    """The request with thinking switched off, unless it was asked for."""
+    if request.reasoning is None or request.reasoning == "off":
+        return replace(request, reasoning="off")
+    limit = {
+        "thinking_budget_tokens": THINKING_TOKENS[request.reasoning],
+        "reasoning_budget_message": ENOUGH_THOUGHT,
+    }
+    return replace(request, additional_params=limit | request.additional_params)
 
 
 @cache
-def _smollm2_template() -> str:
-    return Path(__file__).with_name("smollm2.jinja").read_text(encoding="utf-8")
-
-
-async def _import(module: str) -> None:
-    """Import a part that needs the extra, without holding up the event loop."""
-    if not all(map(find_spec, EXTRA)):
-        raise ProviderError(
-            "unknown_model",
-            'Local models need an extra. In your checkout of rig-nb, run: pip install ".[local]"',
-        )
-    await asyncio.to_thread(import_module, f"{__package__}.{module}")
+def _template(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.jinja").read_text(encoding="utf-8")

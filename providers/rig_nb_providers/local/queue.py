@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections import OrderedDict
 from collections.abc import AsyncIterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 
-_queue: OrderedDict[Future[None], asyncio.Task[object] | None] = OrderedDict()
+_queue: list[Future[None]] = []
 _lock = threading.RLock()
 
 
@@ -23,31 +22,14 @@ async def exclusive() -> AsyncIterator[None]:
     ticket.set_running_or_notify_cancel()  # a cancelled waiter cannot now cancel it while it is being woken
     try:
         with _lock:
-            _queue[ticket] = asyncio.current_task()
+            _queue.append(ticket)
             _wake_first()
         await asyncio.wrap_future(ticket)
         yield
     finally:
         with _lock:
-            del _queue[ticket]
+            _queue.remove(ticket)
             _wake_first()
-
-
-def cancel_all() -> None:
-    """Cancel every task in the queue, and wait for each. This blocks, so it is not for their own threads."""
-    with _lock:
-        tasks = [task for task in _queue.values() if task and not task.get_loop().is_closed()]
-    for task in reversed(tasks):
-        loop = task.get_loop()
-        if loop.is_running():
-            wait([asyncio.run_coroutine_threadsafe(_cancel(task), loop)], timeout=5)
-        else:
-            loop.run_until_complete(_cancel(task))
-
-
-async def _cancel(task: asyncio.Task[object]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 def _wake_first() -> None:

@@ -17,15 +17,41 @@ HUB_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Weights on Hugging Face that we convert. Its revision is pinned, so the name always means the same weights."""
+    """A chat model that we convert. Its revision is pinned, so the name always means the same weights.
+
+    `template` names our chat template for it. `ready` is the repository, file and revision of a published
+    GGUF of the same weights, which is half the download.
+    """
 
     name: str
     repo: str
     revision: str
+    template: str = "smollm2"
+    shards: tuple[str, ...] = ("model.safetensors",)
+    ready: tuple[str, str, str] | None = None
 
     @property
     def identity(self) -> str:
         return f"{self.repo}@{self.revision[:12]}:Q8_0"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return ("config.json", "tokenizer.json", "tokenizer_config.json", *self.shards)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An embedding model that we convert. `window` is the most tokens that it was trained to read at once."""
+
+    name: str
+    repo: str
+    revision: str
+    window: int
+    files = ("config.json", "tokenizer.json", "model.safetensors")
+
+    @property
+    def identity(self) -> str:
+        return f"{self.repo}@{self.revision[:12]}:int8"
 
 
 @dataclass(frozen=True)
@@ -64,16 +90,49 @@ class GgufFile:
 
 
 Weights = Checkpoint | HubGguf | GgufFile
+Fetched = Checkpoint | Encoder | HubGguf
 
-DEFAULT = "smollm2-1.7b"
-BUILT_IN = {
-    name: Checkpoint(name, f"HuggingFaceTB/SmolLM2-{size}-Instruct", revision)
-    for name, size, revision in [
-        ("smollm2-1.7b", "1.7B", "31b70e2e869a7173562077fd711b654946d38674"),
-        ("smollm2-360m", "360M", "a10cc1512eabd3dde888204e902eca88bddb4951"),
-        ("smollm2-135m", "135M", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+_SMOLLM2 = [
+    Checkpoint(f"smollm2-{size.lower()}", f"HuggingFaceTB/SmolLM2-{size}-Instruct", revision)
+    for size, revision in [
+        ("1.7B", "31b70e2e869a7173562077fd711b654946d38674"),
+        ("360M", "a10cc1512eabd3dde888204e902eca88bddb4951"),
+        ("135M", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    ]
+]
+SMOLLM3 = Checkpoint(
+    "smollm3-3b",
+    "HuggingFaceTB/SmolLM3-3B",
+    "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+    template="smollm3",
+    shards=("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
+    ready=("ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q8_0.gguf", "4965cb60b150737b68a0408c36aeefb65078f894"),
+)
+BUILT_IN = {model.name: model for model in (SMOLLM3, *_SMOLLM2)}
+DEFAULT = SMOLLM3.name
+
+ENCODERS = {
+    name: Encoder(name, f"sentence-transformers/{repo}", revision, window)
+    for name, repo, revision, window in [
+        ("minilm", "all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 256),
+        (
+            "minilm-multilingual",
+            "paraphrase-multilingual-MiniLM-L12-v2",
+            "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+            128,
+        ),
     ]
 }
+DEFAULT_ENCODER = "minilm"
+
+
+def find_encoder(name: str) -> Encoder | None:
+    """The embedding model meant by what follows `local/`: our name for it, or its repository's."""
+    for encoder in ENCODERS.values():
+        repo = encoder.repo.lower()
+        if name.strip().lower() in (encoder.name, repo, repo.partition("/")[2]):
+            return encoder
+    return None
 
 
 def parse(name: str) -> Weights:
@@ -95,12 +154,12 @@ def parse(name: str) -> Weights:
         name = repo + (f":{quantisation}" if quantisation else f"/{file}" if file else "")
         return HubGguf(name, repo, quantisation, file)
     raise InputError(
-        f"There is no local model named {name!r}. Use {', '.join(f'local/{n}' for n in BUILT_IN)}, "
+        f"There is no local model named {name!r}. Use {', '.join(f'local/{n}' for n in [*BUILT_IN, *ENCODERS])}, "
         "a path (local/./model.gguf) or a Hugging Face repository (local/owner/repo:Q4_K_M)."
     )
 
 
-def folder(weights: Checkpoint | HubGguf) -> Path:
+def folder(weights: Fetched) -> Path:
     """Where a fetched model is kept. The folder exists only once the model in it is whole."""
     from platformdirs import user_cache_path
 
@@ -108,6 +167,7 @@ def folder(weights: Checkpoint | HubGguf) -> Path:
     return Path(models).expanduser().absolute() / re.sub(r"[^\w.-]", "--", weights.identity)
 
 
-def on_disk(weights: Checkpoint | HubGguf) -> Path | None:
+def on_disk(weights: Fetched) -> Path | None:
     """The file to load, or None if it has yet to be fetched. A split model is loaded by its first part."""
-    return min(folder(weights).glob("*.[gG][gG][uU][fF]"), default=None)
+    pattern = "*.onnx" if isinstance(weights, Encoder) else "*.[gG][gG][uU][fF]"
+    return min(folder(weights).glob(pattern), default=None)

@@ -1,10 +1,9 @@
-"""Turn a SmolLM2 checkpoint into a Q8_0 GGUF, holding one tensor in memory at a time."""
+"""Turn a SmolLM checkpoint into a Q8_0 GGUF, holding one tensor in memory at a time."""
 
 from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,51 +12,47 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-SOURCES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+from .tensors import list_tensors
+
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 ROWS_AT_ONCE = 256  # quantising takes several float32 copies, so it is done in strips
+# With any other pre-tokenizer, prose still looks right but JSON and numbers are split wrongly.
+PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 
 
 def convert(sources: Mapping[str, Path], target: Path) -> Generator[tuple[int, int]]:
-    """Write `target` from the files named in `SOURCES`, yielding the bytes read so far and their total."""
+    """Write `target` from a checkpoint's files, yielding the bytes read so far and their total."""
     config = json.loads(sources["config.json"].read_bytes())
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     _describe_model(writer, config)
     _describe_tokenizer(writer, config, json.loads(sources["tokenizer.json"].read_bytes()))
-    writer.add_chat_template(json.loads(sources["tokenizer_config.json"].read_bytes())["chat_template"])
+    if template := json.loads(sources["tokenizer_config.json"].read_bytes()).get("chat_template"):
+        writer.add_chat_template(template)
 
-    with sources["model.safetensors"].open("rb") as weights:
-        tensors = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
-        tensors.pop("__metadata__", None)
-        start = weights.tell()
+    tensors = list_tensors(sources)
+    for name, tensor in tensors.items():
+        kind = Q8_0 if len(tensor.shape) == 2 else gguf.GGMLQuantizationType.F32
+        size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind))
+        renamed = str(names.get_name(name, try_suffixes=(".weight",)))
+        writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, kind)
+
+    done, total = 0, sum(2 * tensor.size for tensor in tensors.values())
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
         for name, tensor in tensors.items():
-            shape = tensor["shape"]
-            kind = Q8_0 if len(shape) == 2 else gguf.GGMLQuantizationType.F32
-            size = math.prod(gguf.quant_shape_to_byte_shape(shape, kind))
-            renamed = str(names.get_name(name, try_suffixes=(".weight",)))
-            writer.add_tensor_info(renamed, shape, np.dtype(np.float32), size, kind)
-
-        done, total = 0, sum(2 * math.prod(tensor["shape"]) for tensor in tensors.values())
-        try:
-            writer.write_header_to_file()
-            writer.write_kv_data_to_file()
-            writer.write_ti_data_to_file()
-            for name, tensor in tensors.items():
-                first, last = tensor["data_offsets"]
-                weights.seek(start + first)
-                values = np.frombuffer(weights.read(last - first), "<u2").reshape(tensor["shape"])
-                if name.endswith("q_proj.weight"):
-                    values = _interleave(values, config["num_attention_heads"])
-                elif name.endswith("k_proj.weight"):
-                    values = _interleave(values, config["num_key_value_heads"])
-                writer.write_tensor_data(_quantise(values) if values.ndim == 2 else _widen(values))
-                done += last - first
-                yield done, total
-        finally:
-            writer.close()
-    with target.open("r+b") as written:
-        os.fsync(written.fileno())  # or a power cut could leave a hollow file under the final name
+            values = tensor.read()
+            if name.endswith("q_proj.weight"):
+                values = _interleave(values, config["num_attention_heads"])
+            elif name.endswith("k_proj.weight"):
+                values = _interleave(values, config["num_key_value_heads"])
+            writer.write_tensor_data(_quantise(values) if values.ndim == 2 else _widen(values))
+            done += values.nbytes
+            yield done, total
+    finally:
+        writer.close()
 
 
 def _widen(values: NDArray[np.uint16]) -> NDArray[np.float32]:
@@ -76,7 +71,6 @@ def _interleave(matrix: NDArray[np.uint16], heads: int) -> NDArray[np.uint16]:
 
 
 def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_name("SmolLM2")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_vocab_size(config["vocab_size"])
@@ -92,17 +86,20 @@ def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _describe_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    ids = tokenizer["model"]["vocab"]
+    added = tokenizer["added_tokens"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(ids, key=ids.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    # llama.cpp leaves control tokens out of the answer, and keeps user-defined ones, such as <think>.
+    kinds = {
+        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for token in added
+    }
     writer.add_tokenizer_model("gpt2")
-    # With any other pre-tokenizer, prose still looks right but JSON and numbers are split wrongly.
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
