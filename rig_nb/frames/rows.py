@@ -85,6 +85,15 @@ class Rows:
         first, last = self._parts[0], self._parts[-1] if self._slots else ""
         return first if isinstance(first, str) else "", last if isinstance(last, str) else ""
 
+    @property
+    def filled_template(self) -> str:
+        """The template with its variables filled in, and only the columns left in braces."""
+        names = self._names.names
+        return "".join(
+            part if isinstance(part, str) else f"{{{part.reference or names[part.position]}}}"
+            for part in self._parts
+        )
+
     def texts(self, start: int, stop: int) -> list[str | None]:
         """The filled-in prompts of a slice of rows, with None for a row that has nothing to read."""
         start, stop, _ = slice(start, stop).indices(len(self))

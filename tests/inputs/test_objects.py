@@ -50,6 +50,7 @@ def test_placeholders_beside_formulas_and_prices_are_filled(template, text):
 def test_a_column_with_braces_in_its_name_is_named_as_any_other():
     rows = Rows(pd.DataFrame({"price {usd}": [1], "{x}": [2], "a}": [3]}), "<{price {usd}} {{x}} {a}}>")
     assert rows.texts(0, 1) == ["<1 2 3>"] and rows.affixes == ("<", ">")
+    assert rows.filled_template == "<{price {usd}} {{x}} {a}}>"
 
 
 def test_a_path_means_its_file(server, tmp_path):
