@@ -14,6 +14,7 @@ from rig_nb_providers.types.errors import InputError
 
 from ..inputs.tables import is_other_table, library_of, to_pandas
 from ..inputs.values import instance_of, is_lazy
+from .arrow import arrow_column
 
 # Only pandas has `attrs`, in which a result says what was extracted. Other results' are kept here, by id.
 _attrs: dict[int, dict[Hashable, Any]] = {}
@@ -51,7 +52,7 @@ def like(result: pd.DataFrame, data: Any) -> Any:
     import narwhals
     import pyarrow  # type: ignore[import-untyped,unused-ignore]
 
-    table = pyarrow.table({str(name): _arrow_column(column) for name, column in result.items()})
+    table = pyarrow.table({str(name): arrow_column(column) for name, column in result.items()})
     if library == "pyarrow":  # The given fields have metadata of their own.
         given = {field.name: field for field in data.schema}
         fields = [
@@ -71,15 +72,6 @@ def like(result: pd.DataFrame, data: Any) -> Any:
 
 def _is_arrow(column: pd.Series[Any]) -> bool:
     return isinstance(column.dtype, pd.ArrowDtype)
-
-
-def _arrow_column(column: pd.Series[Any]) -> Any:
-    import pyarrow
-
-    try:
-        return pyarrow.array(column, from_pandas=True)
-    except (pyarrow.ArrowException, OverflowError):  # such as a Decimal of more digits than Arrow holds
-        return pyarrow.array(column.map(str, na_action="ignore"), from_pandas=True)
 
 
 def _as_table(data: Any) -> Any:
