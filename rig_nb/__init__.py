@@ -31,6 +31,7 @@ _NAMES = {
     ".api.extract": "aextract extract",
     ".api.memory": "forget memories",
     ".api.prompt": "aprompt conversation prompt",
+    ".api.read": "aread read",
     ".api.runs": "cost runs",
     ".errors": "BudgetExceeded ExtractionStopped InvalidOutput NotStored StoreError TurnLimitExceeded",
     ".evaluation.result": "Evaluation",

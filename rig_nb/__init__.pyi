@@ -60,6 +60,8 @@ from .api.memory import memories as memories
 from .api.prompt import aprompt as aprompt
 from .api.prompt import conversation as conversation
 from .api.prompt import prompt as prompt
+from .api.read import aread as aread
+from .api.read import read as read
 from .api.runs import cost as cost
 from .api.runs import runs as runs
 from .errors import BudgetExceeded as BudgetExceeded

@@ -1,6 +1,7 @@
 """What Shift+Tab, `?` and Tab show is true."""
 
 import ast
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -56,3 +57,21 @@ def test_a_question_mark_lists_a_magics_flags(kernel, magic):
     (page,) = kernel.run(f"{magic}?").reply["payload"]
     listed = [flag for flag in FLAGS if f"\n{flag.usage}\n" in page["data"]["text/plain"]]
     assert listed == [flag for flag in FLAGS if flag.magic in (None, magic.lstrip("%"))]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            f"rig.{a}{verb}"
+            for verb in ("prompt", "compare", "extract", "evaluate", "embed")
+            for a in ("", "a")
+        ),
+        *(f"agent.{a}{verb}" for verb in ("prompt", "chat", "resume") for a in ("", "a")),
+        *("agent.stream", "rig.Agent", "rig.model", "rig.configure", "rig.chat_panel", "rig.compare_panel"),
+    ],
+)
+def test_keywords_complete_on_tab(kernel, name):
+    function = eval(name, {"rig": rig, "agent": rig.Agent(rig.FakeModel([]))})
+    keywords = {f"{name}({keyword}=" for keyword in inspect.signature(function).parameters}
+    assert keywords - set(kernel.complete(f"{name}(")) == set()

@@ -1,1 +1,0 @@
-"""Moved to `rig_nb.flags.table`."""
