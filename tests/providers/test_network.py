@@ -1,4 +1,4 @@
-"""The default carrier, against servers on loopback. Only the test's proxy is ever asked for `models.test`."""
+"""The default transport, against servers on loopback. Only the test's proxy is ever asked for `models.test`."""
 
 import asyncio
 import base64
@@ -14,8 +14,8 @@ from aiohttp import web
 from support.endpoints import ANSWER, HI, KEY, ping
 from yarl import URL
 
+from rig_nb_providers.auth.proxies import proxy_for
 from rig_nb_providers.registry import model
-from rig_nb_providers.transport.network import proxy_for
 from rig_nb_providers.types.errors import ProviderError
 
 AUTHORITY = trustme.CA()

@@ -35,6 +35,10 @@ class Address(NamedTuple):
     login: tuple[str, str] | None = None
     query: tuple[str, ...] = ()  # "name=value", as typed
 
+    @property
+    def origin(self) -> str:
+        return "/".join(self.root.split("/")[:3])
+
     def url(self, path: str) -> URL:
         """The URL of a percent-encoded path. The caller's query wins over the path's."""
         path, _, query = path.partition("?")

@@ -7,11 +7,13 @@ import re
 
 from ..types.errors import InputError
 from ..types.spec import ProviderSpec
-from . import scrubber
+from . import saved, scrubber
+from .login import Login
 
 LOGIN = "rig.login"
+KEYRING = "the system's keyring"
 
-logins: dict[str, str] = {}
+logins: dict[str, Login] = {}
 
 
 def cleaned(key: str) -> str:
@@ -27,16 +29,26 @@ def checked(key: object, origin: str, *, expires: bool = False) -> str:
     return key
 
 
-def log_in(spec: ProviderSpec, key: object) -> None:
-    """Use this key, ahead of the provider's variable, until the process ends."""
-    logins[spec.name] = checked(key, LOGIN)
+def log_in(spec: ProviderSpec, key: str | Login) -> Login:
+    """Use this key or sign-in, ahead of the provider's variable, until the process ends."""
+    login = key if isinstance(key, Login) else Login(key=key)
+    login.key = checked(login.key, LOGIN)
+    logins[spec.name] = login
+    return login
+
+
+def find_login(spec: ProviderSpec) -> tuple[Login | None, str]:
+    """This process's login, or else the provider's variable, or else a saved login; and which it was."""
+    if login := logins.get(spec.name):
+        return login, LOGIN
+    for variable in spec.key_env:
+        if key := cleaned(os.environ.get(variable, "")):
+            return Login(key=key), variable
+    login = saved.load(spec)
+    return login, KEYRING if login else ""
 
 
 def find(spec: ProviderSpec) -> tuple[str, str]:
     """The provider's key and where it came from, or two empty strings."""
-    if spec.name in logins:
-        return logins[spec.name], LOGIN
-    for variable in spec.key_env:
-        if key := cleaned(os.environ.get(variable, "")):
-            return key, variable
-    return "", ""
+    login, origin = find_login(spec)
+    return login.key if login else "", origin

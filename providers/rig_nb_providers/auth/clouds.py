@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from ..types.spec import ProviderSpec
 from . import api_keys
 from .addresses import aws_region
 from .credentials import Headers, StoredKey
+from .login import process_lock
 
 Signer = Callable[[str, URL, bytes | None], Headers]
 
@@ -89,10 +89,6 @@ CLOUDS = {
 class CloudCredentials(StoredKey):
     """A stored key if there is one, and otherwise the cloud's own credentials."""
 
-    def __init__(self, spec: ProviderSpec, protocol: str, at_home: Callable[[], bool]) -> None:
-        super().__init__(spec, protocol, at_home)
-        self._locks: dict[int, threading.Lock] = {}
-
     def current(self) -> Headers | None:
         if self._key or self.spec.name in api_keys.logins:
             return super().current() or None
@@ -109,8 +105,7 @@ class CloudCredentials(StoredKey):
     def _signed(self, method: str, url: URL, body: bytes | None) -> Headers:
         signer, extra, sign_in = CLOUDS[self.spec.auth]
         try:
-            # A lock for each process: a fork may inherit one that is held.
-            with self._locks.setdefault(os.getpid(), threading.Lock()):
+            with process_lock():
                 sign = self._sign = self._sign or signer()
                 return sign(method, url, body)
         except ImportError:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import inspect
-import json
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from functools import partial
-from typing import TypeAlias
+from functools import cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 from yarl import URL
 
 from ..types.advice import command
 from ..types.errors import InputError, ProviderError
 from ..types.spec import ProviderSpec
-from . import api_keys, scrubber
+from . import api_keys, saved, scrubber
+from .login import Login, claims_of
+
+T = TypeVar("T")
 
 Headers: TypeAlias = dict[str, str]
 ApiKey: TypeAlias = str | Callable[[], str] | Callable[[], Awaitable[str]]
@@ -28,9 +29,12 @@ class Credentials:
     """A key that the caller gave, or none.
 
     `origin` says where it came from, for errors. `account` tells one key from another, for pacing.
+    `base_url` is set by a sign-in whose tokens are for another URL than the provider's usual one.
     """
 
     origin = "api_key="
+    base_url = ""
+    _call: asyncio.Task[Any] | None = None
     _key: str
     _headers: Headers | None
 
@@ -62,6 +66,16 @@ class Credentials:
         )
         return partial(_from_variable, variable) if variable else None
 
+    async def _shared(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """The result of some work, which is done once for all the requests that wait at the same time."""
+        call = self._call
+        if call is None or call.done() or call.get_loop() is not asyncio.get_running_loop():
+            call = self._call = asyncio.create_task(work())
+            # Its error counts as seen even if every request that waited for it was cancelled.
+            call.add_done_callback(lambda task: task.cancelled() or task.exception())
+        result: T = await asyncio.shield(call)
+        return result
+
     def _use(self, key: str) -> None:
         self._key = api_keys.cleaned(key)
         self._headers = None
@@ -70,7 +84,7 @@ class Credentials:
 
     def _carrying(self, key: object, token: bool = False) -> Headers:
         try:
-            key = api_keys.checked(key, self.origin, expires=token)
+            key = api_keys.checked(key, self.origin, expires=token or bool(self.base_url))
         except InputError as error:
             raise ProviderError("bad_key", str(error)) from None
         auth = self.spec.auth
@@ -83,11 +97,14 @@ class Credentials:
             return {"x-goog-api-key": key}
         if auth == "x-api-key" or (self._protocol == "anthropic" and auth == "bearer"):
             return {"x-api-key": key}
-        return {"authorization": f"Bearer {key}", **(_account(key) if self.spec.name == "chatgpt" else {})}
+        headers = {"authorization": f"Bearer {key}"}
+        if self.spec.name == "copilot":  # it refuses a request that does not say which program is asking
+            headers["editor-version"] = f"rig-nb/{_version()}"
+        return headers | _account(key) if self.spec.name == "chatgpt" and not self.base_url else headers
 
 
 class StoredKey(Credentials):
-    """The key from `login` or the provider's variable, looked for again while missing and once refused.
+    """A login's key or token, or the provider's variable. It is looked for again while missing and once refused.
 
     `at_home` says whether the endpoint is still the provider's URL: a key for a newer one must not go here.
     """
@@ -95,22 +112,48 @@ class StoredKey(Credentials):
     def __init__(self, spec: ProviderSpec, protocol: str, at_home: Callable[[], bool]) -> None:
         super().__init__(spec, protocol)
         self._at_home = at_home
+        self._sign_in: Login | None = None
         scrubber.watch(spec.key_env)
         self.renew()
 
     def current(self) -> Headers | None:
-        if api_keys.logins.get(self.spec.name) is not self._login or (self.spec.needs_key and not self._key):
+        name = self.spec.name
+        if (
+            api_keys.logins.get(name) is not self._login
+            or (self.spec.needs_key and not (self._key or self._sign_in))
+            or (self.origin == api_keys.KEYRING and not saved.is_marked(self.spec))
+        ):
             self.renew()
+        if sign_in := self._sign_in:
+            if not sign_in.is_fresh:
+                return None
+            if sign_in.token != self._key:
+                self._key, self._headers, self.base_url = sign_in.token, None, sign_in.base_url
         return super().current()
 
+    async def fetch(self, method: str, url: URL, body: bytes | None) -> Headers:
+        if (headers := self.current()) is not None or (sign_in := self._sign_in) is None:
+            return headers or {}
+        from .sign_in import refresh
+
+        await self._shared(lambda: asyncio.to_thread(refresh, self.spec, sign_in))
+        self.base_url = sign_in.base_url
+        return self.current() or self._carrying(sign_in.token, token=True)
+
     def renew(self, refused: Headers | None = None) -> None:
+        if refused and self._sign_in and f"Bearer {self._sign_in.token}" in refused.values():
+            self._sign_in.expires = 0
         self._login = api_keys.logins.get(self.spec.name)
-        key, self.origin = api_keys.find(self.spec) if self._at_home() else ("", "")
-        self._use(key)
+        login, self.origin = api_keys.find_login(self.spec) if self._at_home() else (None, "")
+        self._sign_in, self.base_url = login if login and login.client_id else None, ""
+        self._use(login.key if login and not login.client_id else "")
 
     def remedy(self) -> str:
         variable = f"Set {self.spec.key_env[0]}, or run" if self.spec.key_env else "Run"
-        return f"{variable} {command('login', self.spec.name)}."
+        unusable = " The saved login is for another URL, or the keyring is locked." * saved.is_marked(
+            self.spec
+        )
+        return f"{variable} {command('login', self.spec.name)}.{unusable}"
 
     def recipe(self) -> Recipe:
         return partial(type(self), at_home=self._at_home)
@@ -124,18 +167,12 @@ class TokenFunction(Credentials):
     def __init__(self, spec: ProviderSpec, protocol: str, function: Callable[[], object]) -> None:
         super().__init__(spec, protocol)
         self._function, self.account = function, id(function)
-        self._call: asyncio.Task[Headers] | None = None
 
     def current(self) -> None:
         return None
 
     async def fetch(self, method: str, url: URL, body: bytes | None) -> Headers:
-        call = self._call
-        if call is None or call.done() or call.get_loop() is not asyncio.get_running_loop():
-            call = self._call = asyncio.create_task(self._ask())
-            # Its error counts as seen even if every request that waited for it was cancelled.
-            call.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(call)
+        return await self._shared(self._ask)
 
     def recipe(self) -> Recipe | None:
         """Only a function that is pickled by its name is sure to take no key along."""
@@ -157,9 +194,20 @@ def _from_variable(variable: str, spec: ProviderSpec, protocol: str) -> Credenti
     return Credentials(spec, protocol, os.environ.get(variable, ""))
 
 
+@cache
+def _version() -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version("rig-nb")
+    except PackageNotFoundError:
+        return "0"
+
+
 def _account(token: str) -> Headers:
     """ChatGPT wants the account, which its access token names, repeated in a header."""
-    with suppress(ValueError, LookupError, TypeError):
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-        return {"chatgpt-account-id": str(claims["https://api.openai.com/auth"]["chatgpt_account_id"])}
+    with suppress(LookupError, TypeError):
+        return {
+            "chatgpt-account-id": str(claims_of(token)["https://api.openai.com/auth"]["chatgpt_account_id"])
+        }
     return {}

@@ -79,9 +79,7 @@ class Endpoint:
             if header_rules.is_credential(name):
                 scrubber.remember(value)
         self._http: Transport = AiohttpTransport() if transport is None else HttpxTransport(transport)
-        self._route = Route(
-            origin="/".join(address.root.split("/")[:3]), max_retries=max_retries, timeout=timeout
-        )
+        self._route = Route(origin=address.origin, max_retries=max_retries, timeout=timeout)
         keys = [value for name, value in self.headers.items() if header_rules.is_credential(name)]
         self._pacer_key = (self.identity, id(transport), hash((*keys, *address.query)))
         self._urls: dict[str, URL] = {}
@@ -127,10 +125,15 @@ class Endpoint:
                     auth = await credentials.fetch(method, url, body)
                 merged = self._merged
                 sent = merged[1] if auth is merged[0] else self._merge(auth)
-                log.debug("%s %s%s %s", method, self.address.root, path, model)
+                # A sign-in's URL is no part of the identity, so that its answers replay without it.
+                moved = credentials.base_url and self.address.root == self.spec.base_url
+                target = addresses.Address(credentials.base_url).url(path) if moved else url
+                log.debug(
+                    "%s %s%s %s", method, credentials.base_url if moved else self.address.root, path, model
+                )
                 try:
                     reply = await self._http.send(
-                        host, method, url, _with_defaults(sent, headers) if headers else sent, body
+                        host, method, target, _with_defaults(sent, headers) if headers else sent, body
                     )
                     try:
                         pacer.read_rate_limits(reply.headers)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import aiohttp
 from yarl import URL
 
+from ..auth.proxies import proxy_for, tls_context
 from ..types.errors import ProviderError
 from . import network
 from .pool import Host
@@ -93,7 +94,7 @@ class AiohttpTransport:
         return _AiohttpReply(response)
 
     def _find_route(self, url: URL) -> tuple[URL | None, SSLContext | bool]:
-        self._route = network.proxy_for(url), network.tls_context() if url.scheme == "https" else True
+        self._route = proxy_for(url), tls_context() if url.scheme == "https" else True
         return self._route
 
 
