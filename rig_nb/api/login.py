@@ -10,7 +10,7 @@ from rig_nb_providers.auth import api_keys, saved, sign_in
 from rig_nb_providers.auth.allowed import is_allowed, require_allowed
 from rig_nb_providers.auth.login import Login
 from rig_nb_providers.auth.oauth import User
-from rig_nb_providers.catalog.directory import spec_named
+from rig_nb_providers.catalog.directory import remembered, spec_named
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.spec import ProviderSpec
 
@@ -56,10 +56,12 @@ def login(provider: str, key: str | None = None, *, save: bool = False, client_i
     if save and key is None:
         if client_id is None and (kept := saved.load(spec)):
             api_keys.log_in(spec, kept)
+            remembered.clear()
             show_notice(f"The saved login for {spec.name} is in use. To save another, log out first.", False)
             return
         saved.secure_keyring(spec)  # found missing before the user has gone to any trouble
     made = api_keys.log_in(spec, _ask(spec, client_id) if key is None else key)
+    remembered.clear()  # the default model may now be another
     if save:
         try:
             with saved.locked(spec):

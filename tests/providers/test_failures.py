@@ -152,3 +152,72 @@ JSON = st.recursive(
 def test_any_complaint_gives_two_short_lines_at_most(status, payload, delay):
     lines = str(classify("acme", status, payload, {"retry-after": delay})).split("\n")
     assert len(lines) <= 2 and all(line.isprintable() and len(line) < 450 for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("category", "status", "payload"),
+    [
+        ("quota", 400, error("Budget has been exceeded! Current cost: 10.2, Max budget: 10.0", code="400")),
+        ("quota", 400, error("ExceededBudget: User=a over budget. Spend=3", type="auth_error")),
+        ("quota", 429, error("No more", type="budget_exceeded")),
+        ("quota", 429, error("No more", code="subscription_sharing_usage_limit_exceeded")),
+        ("bad_request", 400, error("max_tokens must be greater than thinking.budget_tokens")),
+        (
+            "unknown_model",
+            400,
+            {"detail": "Model voyage-9 is not supported. Supported models are ['voyage-4']."},
+        ),
+        (
+            "refusal",
+            400,
+            {"error": {"code": "1301", "message": "系统检测到输入或生成内容可能包含不安全或敏感内容"}},
+        ),
+        ("bad_key", 400, error("anthropic-workspace-id is required for this key")),
+    ],
+)
+def test_failures_that_look_like_bad_requests(category, status, payload):
+    failure = classify("acme", status, payload, {})
+    assert (failure.category, failure.retryable) == (category, False)
+
+
+@pytest.mark.parametrize("status", [200, 400])
+@pytest.mark.parametrize(
+    ("code", "generation", "text", "finish"),
+    [
+        (
+            "json_validate_failed",
+            "max completion tokens reached before generating a valid document",
+            "",
+            "length",
+        ),
+        ("json_validate_failed", '{"n": "rate limit, no credits"', '{"n": "rate limit, no credits"', "stop"),
+        ("json_validate_failed", "", "", "stop"),
+        ("tool_use_failed", "<function=add>{1}</function>", "", "stop"),
+    ],
+)
+def test_an_answer_that_the_server_rejected_is_handed_on(status, code, generation, text, finish):
+    failure = classify("groq", status, error("Failed", code=code, failed_generation=generation), {})
+    assert (failure.category, failure.retryable, failure.may_be_billed) == ("bad_answer", False, True)
+    assert (failure.partial.text, failure.partial.finish_reason) == (text, finish)
+
+
+@pytest.mark.parametrize(
+    ("status", "payload", "billed", "overloaded"),
+    [
+        *((status, "", False, False) for status in (308, 400, 401, 404, 413, 429, 503)),
+        *((status, "", True, False) for status in (500, 502, 504, 524)),
+        (529, "", False, True),
+        (503, error("The model is overloaded. Please try again later."), False, True),
+        (
+            503,
+            "upstream connect error or disconnect/reset before headers. reset reason: connection termination",
+            True,
+            False,
+        ),
+        (200, error("Overloaded", type="overloaded_error"), False, True),
+        (200, error("The server had an error", type="server_error"), True, False),
+    ],
+)
+def test_what_may_be_billed(status, payload, billed, overloaded):
+    failure = classify("acme", status, payload, {})
+    assert (failure.may_be_billed, failure.overloaded) == (billed, overloaded)

@@ -6,17 +6,21 @@ import socket
 import ssl
 import subprocess
 import sys
+import threading
 from contextlib import AsyncExitStack, suppress
 
 import pytest
 import trustme
 from aiohttp import web
 from support.endpoints import ANSWER, HI, KEY, ping
+from support.server import last_text
 from yarl import URL
 
 from rig_nb_providers.auth.proxies import proxy_for
 from rig_nb_providers.registry import model
+from rig_nb_providers.transport import pool
 from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.model import CallOptions
 
 AUTHORITY = trustme.CA()
 
@@ -227,3 +231,96 @@ async def test_no_loop_leaves_a_warning_behind(serve, run):
         subprocess.run, [sys.executable, "-c", code], capture_output=True, text=True
     )
     assert (set(done.stdout.split()), done.stderr) == ({"1"}, "")
+
+
+async def test_only_a_connection_that_was_made_may_be_billed(serve):
+    async def drop(request):
+        request.transport.close()
+        return web.Response()
+
+    assert (await failure(at(await serve(drop), max_retries=0))).may_be_billed
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        m = at(f"http://127.0.0.1:{unused.getsockname()[1]}", max_retries=0)
+        assert not (await failure(m)).may_be_billed
+
+
+async def test_a_probe_tells_a_refusal_from_a_failure(serve):
+    async def reply(request):
+        return web.json_response([request.path], status=int(request.path[-3:]))
+
+    endpoint = at(await serve(reply) / "v1").endpoint
+    assert [await endpoint.probe(path) for path in ("/200", "/404", "/500")] == [["/v1/200"], {}, None]
+    assert await endpoint.probe("/200", versioned=False) == ["/200"]
+
+
+def many(endpoint, count, body=b"{}"):
+    endpoint.pacer_for("").expect(count)
+    return asyncio.gather(
+        *(endpoint.fetch("/", body, dict, options=CallOptions(bulk=True)) for _ in range(count))
+    )
+
+
+@pytest.mark.parametrize("together", [False, True])
+async def test_all_servers_share_the_sockets(serve, monkeypatch, together):
+    monkeypatch.setattr(pool, "most_sockets", lambda: 40)
+    connections, most, order = set(), 0, []
+
+    async def count(request):
+        nonlocal most
+        connections.add(request.transport)
+        await asyncio.sleep(0.02)
+        most = max(most, sum(not transport.is_closing() for transport in connections))
+        order.append(request.url.port)
+        return web.json_response({})
+
+    endpoints = [at(await serve(count)).endpoint for _ in range(3)]
+    if together:
+        await asyncio.gather(*(many(endpoint, 200) for endpoint in endpoints))
+        assert len(set(order[:200])) == 3
+    else:
+        for endpoint in endpoints:
+            await many(endpoint, 200)
+    assert most <= 40 + 3 * 4 and len(order) == 600
+
+
+async def test_bytes_in_flight_are_capped(serve, monkeypatch):
+    monkeypatch.setattr(pool, "MOST_BYTES", 1_000_000)
+    held = []
+
+    async def weigh(request):
+        held.append(pool.current_pool().bytes_in_flight)
+        async for _ in request.content.iter_any():
+            pass
+        return web.json_response({})
+
+    endpoint = at(await serve(weigh)).endpoint
+    await many(endpoint, 30, b"x" * 300_000)
+    assert max(held) == 900_000
+    await many(endpoint, 2, b"x" * 2_000_000)
+    assert held[-2:] == [2_000_000] * 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_fork_with_requests_in_flight_harms_neither_process(server):
+    code = """
+import asyncio, gc, os, threading, rig_nb as rig
+def ask(text): return rig.model("gpt-4o").complete(rig.CompletionRequest([rig.Message.user(text)]))
+loop = asyncio.new_event_loop(); threading.Thread(target=loop.run_forever, daemon=True).start()
+slow = asyncio.run_coroutine_threadsafe(ask("slow"), loop)
+asyncio.run_coroutine_threadsafe(ask("quick"), loop).result()
+if not os.fork():
+    gc.collect(); print(asyncio.run(ask("child")).text); raise SystemExit
+os.wait()
+print(asyncio.run_coroutine_threadsafe(ask("parent"), loop).result(30).text, slow.result(30).text)
+"""
+    released = threading.Event()
+
+    def answer(body):
+        if (text := last_text(body)) == "parent":
+            released.set()
+        return text if text != "slow" or released.wait(60) else "late"
+
+    server.answer = answer
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout.split(), len(server.requests)) == (["child", "parent", "slow"], 4), done.stderr

@@ -141,12 +141,12 @@ class StoredKey(Credentials):
         return self.current() or self._carrying(sign_in.token, token=True)
 
     def renew(self, refused: Headers | None = None) -> None:
-        if refused and self._sign_in and f"Bearer {self._sign_in.token}" in refused.values():
-            self._sign_in.expires = 0
         self._login = api_keys.logins.get(self.spec.name)
         login, self.origin = api_keys.find_login(self.spec) if self._at_home() else (None, "")
         self._sign_in, self.base_url = login if login and login.client_id else None, ""
         self._use(login.key if login and not login.client_id else "")
+        if refused and self._sign_in and f"Bearer {self._sign_in.token}" in refused.values():
+            self._sign_in.expires = 0
 
     def remedy(self) -> str:
         variable = f"Set {self.spec.key_env[0]}, or run" if self.spec.key_env else "Run"

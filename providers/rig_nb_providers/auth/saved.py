@@ -33,7 +33,7 @@ _read: dict[str, tuple[int, str, Login]] = {}
 
 @cache
 def _folder(home: str) -> str:
-    if home:
+    if home and home.lower() != "none":
         return os.path.join(os.path.abspath(os.path.expanduser(home)), "logins")
     from platformdirs import user_data_dir
 
@@ -54,7 +54,8 @@ def secure_keyring(spec: ProviderSpec) -> KeyringBackend:
     import keyring
 
     chosen = keyring.get_keyring()
-    for backend in getattr(chosen, "backends", [chosen]):
+    backends: list[KeyringBackend] = getattr(chosen, "backends", [chosen])
+    for backend in backends:
         if backend.priority >= _SECURE:
             return backend
     variable = f"set {spec.key_env[0]} where the kernel starts, " if spec.key_env else ""

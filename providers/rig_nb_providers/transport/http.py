@@ -54,7 +54,8 @@ def _timeout(url: URL) -> ProviderError:
 
 def _cut(url: URL) -> ProviderError:
     return ProviderError(
-        "stream_cut", f"The connection to {url.origin()} broke before the answer was complete."
+        "stream_cut",
+        f"The connection to {url.origin()} broke before the answer was complete. Run it again to ask afresh.",
     )
 
 
