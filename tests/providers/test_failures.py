@@ -210,7 +210,7 @@ def test_an_answer_that_the_server_rejected_is_handed_on(status, code, generatio
         (503, error("The model is overloaded. Please try again later."), False, True),
         (
             503,
-            "upstream connect error or disconnect/reset before headers. reset reason: connection termination",
+            "disconnect/reset before headers. reset reason: connection termination",
             True,
             False,
         ),

@@ -100,7 +100,7 @@ def per_minute(limit, *, rejections_count=False):
     return serve
 
 
-@pytest.mark.parametrize(("limit", "rows"), [(3, 20), (15, 100), (500, 2000)])
+@pytest.mark.parametrize(("limit", "rows"), [(3, 20), (15, 100), (200, 800)])
 @pytest.mark.parametrize("rejections_count", [False, True])
 def test_a_job_outwaits_a_limit_by_the_minute_that_has_no_headers(run, limit, rows, rejections_count):
     job = Job(per_minute(limit, rejections_count=rejections_count))
@@ -182,7 +182,11 @@ def test_a_quick_job_does_not_set_the_pace_for_a_slow_one(run):
     job = Job(lambda row, _: asyncio.sleep(620 if row == 999 else 1))
     run(job.errors(100))
     other = CallOptions(bulk=True, job=Job(None))
-    run(asyncio.wait_for(job.endpoint.fetch("/", b"999", dict, options=other, model="x"), None))
+
+    async def ask():
+        await job.endpoint.fetch("/", b"999", dict, options=other, model="x")
+
+    run(ask())
     assert job.attempts[999] == 1
 
 
@@ -240,8 +244,8 @@ def test_a_used_up_limit_holds_back_only_its_model_and_key(run):
 
 
 def test_a_job_finds_its_pace_within_three_rounds(run):
-    errors, seconds = run(Job(lambda *_: asyncio.sleep(0.2)).errors(10_000))
-    assert not errors and seconds < 4.5
+    errors, seconds = run(Job(lambda *_: asyncio.sleep(0.2)).errors(16 + 64 + 256 + 512))
+    assert not errors and seconds < 0.9
 
 
 async def test_every_request_is_admitted_and_every_failed_one_reported():

@@ -100,7 +100,8 @@ async def test_a_used_model_is_copied_and_pickled_with_no_key_inside(monkeypatch
     server = Scripted()
     used = model("groq/x", transport=server, **options)
     await used.complete(HI)
-    assert KEY.encode() not in (pickled := pickle.dumps(used))
+    pickled = pickle.dumps(used)
+    assert KEY.encode() not in pickled
     for twin in (copy.copy(used), copy.deepcopy(used), pickle.loads(pickled)):
         assert (await twin.complete(HI)).text == "Hello" and twin.identity == used.identity
     assert len({(str(request.url), str(request.headers.raw)) for request in server.requests}) == 1

@@ -135,9 +135,8 @@ class _Failures:
         if error.category != "unavailable" or pacer.rejected_share > 0.5:
             if error.retry_after is not None:
                 pacer.throttled(delay)
-            else:  # rejected requests may count against a rate limit, so it is probed less often
-                longest = 60 if error.category == "rate_limit" else 8
-                pacer.throttled(FIRST_DELAY * min(2 ** min(pacer.probes, 8), longest), is_guess=True)
+            else:
+                pacer.throttled(FIRST_DELAY * _probe_steps(error, pacer.probes), is_guess=True)
         return delay
 
     def _suggests_overload(self, error: ProviderError, started: float) -> bool:
@@ -157,6 +156,14 @@ class _Failures:
             and abs(self._first - self._pacer.timers.last_answer) < 2
             and monotonic() - self._first < OUTAGE_PATIENCE
         )
+
+
+def _probe_steps(error: ProviderError, probes: int) -> int:
+    """How many first delays to wait between probes of a model that rejects everything and names no delay."""
+    if error.category != "rate_limit":
+        return 1 << min(probes, 3)
+    # Rejected requests may count against the limit. If a minute of probes finds no room, a minute of silence follows.
+    return min(1 << probes, 60) if probes < 10 else 240
 
 
 def _delay(error: ProviderError, steps: int) -> float:
