@@ -22,15 +22,14 @@ from ..evaluation.result import Evaluation
 from ..evaluation.truth import Blank, Match
 from ..extraction.options import JOB_KEYWORDS, executor_for, take
 from ..inputs.arguments import as_list
-from ..jobs import running
-from ..jobs.job import Job, JobOptions
+from ..jobs.job import Errors, Job, JobOptions, PackSize
 from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
 from ..results.comparison import labels
 from ..runtime.bridge import Work, wait
 from ..runtime.public import awaitable, public
 from .extract import TASK_KEYWORDS
-from .launch import jobs_work
+from .launch import dry_run_work, jobs_work
 
 
 @public
@@ -52,6 +51,9 @@ def evaluate(
     dedupe: bool = True,
     attach: Any = (),
     variables: Mapping[str, Any] | None = None,
+    pack: PackSize = None,
+    retry: bool = False,
+    errors: Errors = "keep",
     concurrency: int | None = None,
     rpm: float | None = None,
     tpm: float | None = None,
@@ -94,7 +96,7 @@ def evaluate(
         Whether a blank label means that the value is absent, or that the row is not to be scored.
     sample, examples, many, evidence, details, prefix, dedupe, attach, variables
         As for `extract`.
-    concurrency, rpm, tpm, fresh, dry_run, background, show
+    pack, retry, errors, concurrency, rpm, tpm, fresh, dry_run, background, show
         As for `extract`.
     system, documents, tools, tool_choice, approve, max_turns, fallback, hooks
         As for `Agent`.
@@ -143,7 +145,7 @@ def _evaluate(
         _share_rates([each.job for each in named if each.model == name])
     if dry_run:
         executors[0].job.notes += plan.notes
-        return Work(lambda: running.dry_run(executors))
+        return dry_run_work(executors)
     vocabularies, scoring = vocabularies_of(plan), threading.Lock()
 
     def result() -> Evaluation:

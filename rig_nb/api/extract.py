@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import pandas as pd
@@ -19,15 +18,16 @@ from ..agents.plan import MAX_TURNS
 from ..agents.toolbox import Approve
 from ..agents.tools import ToolLike
 from ..extraction.options import JOB_KEYWORDS, executor_for, take
+from ..extraction.splitting import SplitTask
 from ..extraction.task import ExtractTask
+from ..frames.convert import like
 from ..inputs.values import is_lazy
-from ..jobs import running
-from ..jobs.job import Job, JobOptions
+from ..jobs.job import Errors, Job, JobOptions, PackSize
 from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
-from ..runtime.bridge import Work, ready, wait
+from ..runtime.bridge import Work, wait
 from ..runtime.public import awaitable, public
-from .launch import jobs_work
+from .launch import dry_run_work, jobs_work, lazy_work, snapshot
 
 TASK_KEYWORDS = ("many", "evidence", "dedupe", "attach", "variables", "prefix")
 
@@ -48,6 +48,10 @@ def extract(
     dedupe: bool = True,
     attach: Any = (),
     variables: Mapping[str, Any] | None = None,
+    split: bool | int = False,
+    pack: PackSize = None,
+    retry: bool = False,
+    errors: Errors = "keep",
     concurrency: int | None = None,
     rpm: float | None = None,
     tpm: float | None = None,
@@ -102,6 +106,16 @@ def extract(
         Files to send with every row, or columns that name a file for each row.
     variables : mapping, optional
         Values for the names in the template that are not columns.
+    split : bool or int
+        Take a row that is too long for the model in overlapping pieces, and join their answers. A number
+        is the most tokens in a piece.
+    pack : int or "auto", optional
+        Ask about this many rows in each request, which costs much less. ``"auto"`` tries a sample both
+        ways, and takes the largest size that changes the answers no more than asking twice does.
+    retry : bool
+        Ask again for the rows whose paid attempts failed. Otherwise those failures are replayed.
+    errors : {"keep", "raise"}
+        Whether a failed row is only marked so, or raises `ExtractionStopped` once the job has ended.
     concurrency, rpm, tpm : number, optional
         Ceilings on requests at once, requests a minute and tokens a minute. The job finds its own pace
         below them.
@@ -141,25 +155,26 @@ def extract(
 
 def _extract(data: Any, show: bool, **options: Any) -> Work[Any]:
     asked = take(options, "schema", "template", "sample", "examples", *TASK_KEYWORDS)
+    task_type: type[ExtractTask] = ExtractTask
+    if split := options.pop("split"):
+        if isinstance(data, str):
+            raise InputError("split gives its pieces' places in a frame. Pass the text in a list: [text].")
+        task_type, asked["split"] = SplitTask, split
     if is_lazy(data):
-        if not find_spec("distributed"):
-            raise InputError(
-                'Dask frames need an extra. In your checkout of rig-nb, run: pip install ".[dask]"'
-            )
-        from ..dask.graph import extract_lazily
-
-        return ready(extract_lazily(data, asked, options))
+        return lazy_work(task_type, data, asked, options)
     dry_run, background = options.pop("dry_run"), options.pop("background")
     if single := isinstance(data, str):
         data, asked["template"] = _as_row(data, asked["template"])
-    task = ExtractTask(data.copy() if background and hasattr(data, "copy") else data, **asked)
     job_options, agent = JobOptions(**take(options, *JOB_KEYWORDS)), AgentConfig(**options)
+    task = task_type(snapshot(data) if background else data, **asked, agent=agent)
     executor = executor_for(task, agent, limit_for(agent.budget), job_options)
     if dry_run:
-        return Work(lambda: running.dry_run([executor]))
+        return dry_run_work([executor])
     if single:
         return jobs_work([executor], lambda: _only_value(task, executor.job), "value", show=show)
-    return jobs_work([executor], lambda: task.result(executor.job), "frame", show=show, background=background)
+    return jobs_work(
+        [executor], lambda: like(task.result(executor.job), data), "frame", show=show, background=background
+    )
 
 
 aextract = awaitable(extract, _extract)

@@ -4,21 +4,50 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import pandas as pd
 
 from rig_nb_providers.types.errors import InputError, ProviderError
 from rig_nb_widgets.wording import count
 
 from ..display.jobs import JobScreen
 from ..errors import ExtractionStopped, NotStored
+from ..extraction.frame_task import FrameTask
+from ..extraction.options import alternatives
 from ..jobs.background import Background
 from ..jobs.executor import Executor
 from ..jobs.job import Job
-from ..jobs.running import run_jobs
+from ..jobs.running import dry_run, raise_if_failed, run_jobs
+from ..results.dry_run import DryRun
 from ..results.partial import Kind, keep_partial
-from ..runtime import bridge, caller
+from ..runtime import bridge, caller, cell
 from ..runtime.bridge import Work
+from ..runtime.cell_run import CellRun
 from ..store.database import database
+
+_started_in: WeakKeyDictionary[Background, CellRun] = WeakKeyDictionary()
+
+
+def snapshot(data: Any) -> Any:
+    """The data as it is now, for a job that goes on while the user may change it."""
+    return data.copy() if isinstance(data, pd.DataFrame | pd.Series | list) else data
+
+
+def dry_run_work(executors: Sequence[Executor]) -> Work[DryRun]:
+    return Work(lambda: dry_run(executors, alternatives))
+
+
+def lazy_work(
+    task_type: type[FrameTask], data: Any, asked: dict[str, Any], options: dict[str, Any]
+) -> Work[Any]:
+    if not find_spec("distributed"):
+        raise InputError('Dask frames need an extra. In your checkout of rig-nb, run: pip install ".[dask]"')
+    from ..dask.graph import lazy_result
+
+    return bridge.ready(lazy_result(task_type, data, asked, options))
 
 
 def jobs_work(
@@ -30,6 +59,7 @@ def jobs_work(
     background: bool = False,
 ) -> Work[Any]:
     """Run jobs, and give `result()`. If they end early, the error has it as its attribute `name`."""
+    _stop_earlier_runs_of_cell()
     jobs = [executor.job for executor in executors]
     handle = Background(result, not jobs[0].plan.settles_stored_rows) if background else None
     screen = JobScreen(jobs, show or background, handle.stop if handle else None)
@@ -45,6 +75,7 @@ def jobs_work(
         # Off the event loop, which other work shares.
         await (asyncio.to_thread(gather) if background else caller.on_caller(gather))
         _raise_if_stopped(jobs)
+        raise_if_failed(jobs)
         return built[0]
 
     def close(error: BaseException | None) -> None:
@@ -52,6 +83,8 @@ def jobs_work(
             built.append(result())
         value = built[0] if built else None
         keep_partial(error, name, value)
+        if error is not None:
+            vars(error)["answered"] = sum(job.outcomes.ok - job.outcomes.replayed for job in jobs)
         screen.close(value, error)
         if handle:
             handle.settle(value, error)
@@ -61,7 +94,16 @@ def jobs_work(
         return work
     screen.draw()
     handle.start(work)
+    _started_in[handle] = cell.current()
     return bridge.ready(handle)
+
+
+def _stop_earlier_runs_of_cell() -> None:
+    """A cell that is run again loses the output, and so the Stop button, of the job that it started before."""
+    running = cell.current()
+    for handle, started_in in list(_started_in.items()):
+        if running.id and started_in.id == running.id and started_in is not running and not handle.done:
+            handle.stop()
 
 
 def _raise_if_stopped(jobs: list[Job]) -> None:

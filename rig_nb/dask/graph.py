@@ -1,4 +1,4 @@
-"""`rig.extract` on a Dask frame: checked here and now, and sent by the workers when it is computed."""
+"""A job on a Dask frame: checked here and now, and sent by the workers when it is computed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 
 from ..agents.config import AgentConfig
+from ..extraction.frame_task import FrameTask
 from ..extraction.options import JOB_KEYWORDS, executor_for, take
 from ..extraction.task import ExtractTask
 from ..frames.columns import Columns
@@ -25,7 +26,7 @@ from ..runtime import settings
 from .job_spec import JobSpec
 from .portable import portable_model, portable_template
 from .sealed import SealedJob
-from .workers import divided
+from .workers import divided, task_on
 
 _NOT_LAZY = {
     "sample": "sample needs all rows at hand. Try the template on ddf.head(100), or use ddf.sample(frac=...).",
@@ -35,7 +36,9 @@ _NOT_LAZY = {
 }
 
 
-def extract_lazily(data: Any, asked: dict[str, Any], options: dict[str, Any]) -> dd.DataFrame:
+def lazy_result(
+    task_type: type[FrameTask], data: Any, asked: dict[str, Any], options: dict[str, Any]
+) -> dd.DataFrame:
     """`asked` has the keywords of the task, and `options` those of the job and its agent."""
     _refuse_what_cannot_be_lazy(data, {**asked, **options})
     take(options, "dry_run", "background")
@@ -45,7 +48,8 @@ def extract_lazily(data: Any, asked: dict[str, Any], options: dict[str, Any]) ->
     job_options = take(options, *JOB_KEYWORDS)
 
     # The same job on no rows finds every mistake, and its result has the columns and dtypes.
-    task, agent = ExtractTask(data._meta, **asked), AgentConfig(**options)
+    agent = AgentConfig(**options)
+    task = task_on(data._meta, task_type, asked, agent)
     executor = executor_for(task, agent, limit_for(agent.budget), JobOptions(**job_options, **ceilings))
     meta = task.result(executor.job)
     budget = options.pop("budget", None)
@@ -74,19 +78,21 @@ def extract_lazily(data: Any, asked: dict[str, Any], options: dict[str, Any]) ->
     # make a second task for a partition that is also selected alone, as by `head`, and both would pay.
     name, sealed = f"rig-{task.kind}-{spec.id}", SealedJob.of(spec)
     tasks = {(name, number): (sealed, key, number) for number, key in enumerate(data.__dask_keys__())}
-    frame: dd.DataFrame = dd.from_graph(
-        {**data.dask, **tasks}, meta, data.divisions, list(tasks), "extracted"
-    )
+    frame: dd.DataFrame = dd.from_graph({**data.dask, **tasks}, meta, data.divisions, list(tasks), task.kind)
     return frame
 
 
 def _refuse_what_cannot_be_lazy(data: Any, options: dict[str, Any]) -> None:
     if not isinstance(data, dd.DataFrame | dd.Series) or isinstance(data, dd.Index):
-        raise InputError(f"Extraction takes a Dask DataFrame or Series, not a Dask {type(data).__name__}.")
+        raise InputError(f"A job takes a Dask DataFrame or Series, not a Dask {type(data).__name__}.")
     for name, reason in _NOT_LAZY.items():
         value = options.get(name)
         if value is not None and value is not False:
             raise InputError(reason)
+    if options.get("pack") == "auto":
+        raise InputError(
+            'pack="auto" would try sizes in every partition. Try it on ddf.head(2000), and give its size.'
+        )
     if options.get("approve") is True:
         raise InputError("Nobody is at a Dask worker to approve a tool call. Give approve a function.")
     if isinstance(options.get("budget"), Budget):
@@ -105,7 +111,7 @@ def _check_may_ask(model: Model, budget: float | None) -> None:
         )
 
 
-def _portable_inputs(task: ExtractTask, asked: dict[str, Any]) -> dict[str, Any]:
+def _portable_inputs(task: FrameTask, asked: dict[str, Any]) -> dict[str, Any]:
     """The task's schema, template and attachments, with variables filled in and the client's files read."""
     columns, template = Columns(task.frame), task.template
     texts: dict[str, str] = {}
@@ -115,7 +121,7 @@ def _portable_inputs(task: ExtractTask, asked: dict[str, Any]) -> dict[str, Any]
         item for item in as_list(asked["attach"]) if isinstance(item, str | int | tuple) and item in columns
     ]
     return {
-        "schema": task.schema,
+        **({"schema": task.schema} if isinstance(task, ExtractTask) else {}),
         "template": template,
         "variables": texts,
         "attach": [*attached, *task.rows.constant_attachments],

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from ..extraction.task import ExtractTask
+from ..extraction.frame_task import FrameTask
 
 _SALT = uuid4().hex
 
@@ -21,7 +21,7 @@ def this_process() -> str:
 class JobSpec:
     """The dicts are keywords of what they name. `ceilings` and `budget` are the whole job's."""
 
-    task_type: type[ExtractTask]
+    task_type: type[FrameTask]
     task: dict[str, Any]
     agent: dict[str, Any]
     job: dict[str, Any]

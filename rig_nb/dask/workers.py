@@ -18,11 +18,11 @@ from rig_nb_providers.types.errors import InputError, ProviderError
 
 from ..agents.config import AgentConfig
 from ..errors import BudgetExceeded, ExtractionStopped
+from ..extraction.frame_task import FrameTask
 from ..extraction.options import executor_for
 from ..jobs.executor import Executor
 from ..jobs.job import JobOptions
-from ..jobs.running import run_jobs
-from ..jobs.task import Task
+from ..jobs.running import raise_if_failed, run_jobs
 from ..limits.budgets import Budget, Limit, SoftLimit
 from ..runtime import bridge, notices, settings
 from ..store.database import database
@@ -38,24 +38,32 @@ def extract_partition(part: pd.DataFrame | pd.Series[Any], spec: JobSpec, number
     # Ceilings are divided among processes, and a process's threads take turns at its share. So they hold
     # however many threads there are, which Dask's threaded scheduler does not tell its tasks.
     with _turns.setdefault(spec.id, threading.Lock()) if spec.ceilings else nullcontext():
-        task = spec.task_type(part, **spec.task)
-        executor = _executor(task, spec, number)
+        task, executor = _prepared(part, spec, number)
         # Trouble with a worker's store belongs in its log. Nobody is there to read anything else.
         bridge.wait(
             bridge.Work(lambda: _run(executor), close=lambda _: notices.show_waiting(only_warnings=True))
         )
     database().flush()
     frame = task.result(executor.job)
-    if reason := executor.job.stop_reason:
-        error = ExtractionStopped(
-            f"Partition {number + 1} of {spec.partitions} stopped. {reason}{_advice(reason)}"
-        )
+    try:
+        if reason := executor.job.stop_reason:
+            said = f"Partition {number + 1} of {spec.partitions} stopped. {reason}{_advice(reason)}"
+            raise ExtractionStopped(said) from reason
+        raise_if_failed([executor.job])
+    except ExtractionStopped as error:
         error.frame = frame
-        raise error from reason
+        raise
     return frame
 
 
-def _executor(task: Task, spec: JobSpec, number: int) -> Executor:
+def task_on(part: Any, task_type: type[FrameTask], asked: dict[str, Any], agent: AgentConfig) -> FrameTask:
+    """Dask keeps `attrs` on some partitions and not on others, and all must get the same columns."""
+    part = part.copy(deep=False)
+    part.attrs = {}
+    return task_type(part, **asked, agent=agent)
+
+
+def _prepared(part: Any, spec: JobSpec, number: int) -> tuple[FrameTask, Executor]:
     ceilings = divided(spec.ceilings, _processes(spec)) if spec.ceilings else {}
     run_prefix = f"{spec.id}-{number}-"
     with _configuring:  # a job reads the settings once, as it is made
@@ -65,7 +73,9 @@ def _executor(task: Task, spec: JobSpec, number: int) -> Executor:
             name: value.build() if isinstance(value, Recipe) else value for name, value in spec.agent.items()
         }
         job_options = JobOptions(**spec.job, **ceilings, run_prefix=run_prefix)
-        return executor_for(task, AgentConfig(**options), _limit(spec, run_prefix), job_options)
+        agent = AgentConfig(**options)
+        task = task_on(part, spec.task_type, spec.task, agent)
+        return task, executor_for(task, agent, _limit(spec, run_prefix), job_options)
 
 
 async def _run(executor: Executor) -> None:

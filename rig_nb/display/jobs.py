@@ -59,7 +59,15 @@ class JobScreen:
 
 def _is_notable(job: Job) -> bool:
     outcomes = job.outcomes
-    return bool(outcomes.failed or outcomes.by_fallback or job.result_notes or job.dropped or job.stop_reason)
+    return bool(
+        outcomes.failed
+        or outcomes.by_fallback
+        or outcomes.columns
+        or job.options.pack == "auto"
+        or job.result_notes
+        or job.dropped
+        or job.stop_reason
+    )
 
 
 def _result_view(result: Any) -> Drawable:
@@ -113,5 +121,7 @@ def job_state(job: Job) -> JobState:
         time_left=job.time_left,
         progress=progress_state(job.progress),
         notes=notes,
+        verb=job.task.verb,
+        activity=job.activity or "",
         stop_reason=str(job.stop_reason or ""),
     )

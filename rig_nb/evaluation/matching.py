@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..frames.parsing import CellParser, comparable, folded, in_utc, plain_number
+from ..frames.dates import in_utc
+from ..frames.numbers import plain_number
+from ..frames.parsing import CellParser, comparable, folded
 from ..inputs.values import cell_text
 from ..schemas import Field
 from .statistics import Array

@@ -14,9 +14,10 @@ import pandas as pd
 from rig_nb_providers.types.errors import InputError
 from rig_nb_widgets.wording import count
 
-from ..extraction.task import ExtractTask, sampled
+from ..extraction.frame_task import sampled
+from ..extraction.task import ExtractTask
 from ..frames.columns import Columns, label_text
-from ..frames.rows import as_frame
+from ..frames.convert import as_frame
 from ..inputs.references import is_reference, look_up
 from ..inputs.templates import split
 from ..inputs.values import is_table

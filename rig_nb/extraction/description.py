@@ -17,7 +17,8 @@ ATTRIBUTE = "rig_nb"
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Description:
     """`source` names the columns that were sent. `columns` and `hints` have each field's column and description.
-    With `many`, a row repeats for each of its records.
+    With `many`, a row repeats for each of its records. `added` names every column that the step added, and
+    `earlier` describes the step before it.
 
     It is kept in `frame.attrs` as one JSON string, since pandas copies `attrs` deeply and parquet saves them.
     """
@@ -29,18 +30,26 @@ class Description:
     many: bool = False
     template: str = ""
     system: str = ""
+    model: str = ""
     prefix: str | None = None
+    added: list[str] = field(default_factory=list)
+    earlier: Description | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Description | None:
         try:
-            saved = json.loads(frame.attrs[ATTRIBUTE])
-            if "columns" not in saved:  # frames saved by the first release have a list for each field
-                saved["columns"] = {name: column for name, column, *_ in saved["fields"]}
-                saved["fields"] = [{"name": n, "kind": k, "choices": c} for n, _, k, c in saved["fields"]]
-            return cls(**{**saved, "fields": list(map(_field, saved["fields"]))})
+            return cls._read(json.loads(frame.attrs[ATTRIBUTE]))
         except (KeyError, TypeError, ValueError):
             return None
+
+    @classmethod
+    def _read(cls, saved: dict[str, Any]) -> Description:
+        if "columns" not in saved:  # frames saved by the first release have a list for each field
+            saved["columns"] = {name: column for name, column, *_ in saved["fields"]}
+            saved["fields"] = [{"name": n, "kind": k, "choices": c} for n, _, k, c in saved["fields"]]
+        saved["fields"] = list(map(_field, saved["fields"]))
+        saved["earlier"] = saved.get("earlier") and cls._read(saved["earlier"])
+        return cls(**saved)
 
     def attach_to(self, frame: pd.DataFrame) -> None:
         frame.attrs = {**frame.attrs, ATTRIBUTE: json.dumps(asdict(self), default=str)}

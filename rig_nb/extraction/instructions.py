@@ -1,4 +1,8 @@
-"""The instructions that go with every row of an extraction."""
+"""The instructions that go with every row of an extraction.
+
+The first release's keys were made of what `instructions` gives for a model that is not shown the schema. To
+change that wording, keep today's for `ExtractTask.plan_v1`, or stored answers will be bought again.
+"""
 
 from __future__ import annotations
 
@@ -24,23 +28,55 @@ MISSING = (
     "Never guess or make up a value."
 )
 ALL_MISSING = " It is fine if most or all fields are null."
+SHOWN = "Read the user's text and answer in JSON."
+SHOWN_MANY = "Read the user's text and answer in JSON, with one record for each item that it describes."
+SHOWN_MISSING = "Use null for whatever the text does not give. Never guess or make up a value."
+PACKED_MANY = (
+    "A row's answer is a list with one record for each item that its text describes, in order, or none."
+)
 FORMATS = {"date": "date as YYYY-MM-DD", "date-time": "ISO 8601 date and time", "time": "time as HH:MM:SS"}
 
 
-def instructions(json_schema: Schema, *, many: bool = False, evidence: bool = False) -> str:
-    """The system text for extracting `json_schema`, the schema of one record without its evidence."""
+def instructions(
+    json_schema: Schema, *, many: bool = False, evidence: bool = False, shown: bool = False
+) -> str:
+    """The system text for extracting `json_schema`, the schema of one record without its evidence.
+
+    A model that is `shown` the schema is not told of the fields a second time.
+    """
+    heading = (SHOWN_MANY if many else SHOWN) if shown else (MANY if many else ONE)
+    return _text(json_schema, heading, many=many, evidence=evidence, shown=shown)
+
+
+def pack_instructions(
+    json_schema: Schema, *, many: bool, evidence: bool, shown: bool, member: str | None
+) -> str:
+    """The same for a row among others. An answer with only one `member` is that member's value."""
+    if many:
+        heading = PACKED_MANY + ("" if shown else " A record has these fields:")
+    elif member:
+        heading = f"A row's answer is its {_literal(member)}" + ("." if shown else ", as a bare value:")
+    else:
+        heading = "" if shown else "A row's answer is an object with these fields:"
+    return _text(
+        json_schema, heading, many=many, evidence=evidence, shown=shown, bare=bool(member) and not many
+    )
+
+
+def _text(
+    json_schema: Schema, heading: str, *, many: bool, evidence: bool, shown: bool, bare: bool = False
+) -> str:
     outline = _Outline(json_schema)
-    lines = [MANY if many else ONE, *outline.fields(json_schema)]
-    if about := json_schema.get("description"):
-        lines.insert(0, about)
-    if evidence:
-        lines.append(EVIDENCE)
-    if facts := [name for name, is_choice in outline.nullable if not is_choice]:
+    fields = [*outline.fields(json_schema), *([EVIDENCE] if evidence else [])]
+    lines = [json_schema.get("description"), heading, *([] if shown else fields)]
+    if not (facts := [name for name, is_choice in outline.nullable if not is_choice]):
+        lines.append(NO_CHOICE if outline.nullable else "")
+    elif shown or bare:
+        lines.append(SHOWN_MISSING)
+    else:
         # A record with nothing in it does not belong in a list of records.
         lines.append(MISSING.format(field=_literal(facts[0])) + ("" if many else ALL_MISSING))
-    elif outline.nullable:
-        lines.append(NO_CHOICE)
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))
 
 
 def hint_of(json_schema: Schema, keys: tuple[str, ...]) -> str:

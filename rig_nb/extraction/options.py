@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import fields, replace
 from typing import Any
+
+from rig_nb_providers.types.errors import InputError
 
 from ..agents.config import AgentConfig
 from ..jobs.executor import Executor
 from ..jobs.job import Job, JobOptions
 from ..jobs.live import Live
+from ..jobs.packed import LIKELY_SIZE, Packed
 from ..jobs.single import Single
 from ..jobs.task import Task
 from ..limits.budgets import Limit
@@ -22,5 +26,24 @@ def take(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def executor_for(task: Task, agent: AgentConfig, limit: Limit, options: JobOptions) -> Executor:
-    job = Job(task, agent, limit, options)
-    return Single(job, Live(job))
+    return _assembled(Job(task, agent, limit, options), options)
+
+
+def _assembled(job: Job, options: JobOptions) -> Executor:
+    sender = Live(job)
+    return Packed(job, sender, options.pack) if options.pack else Single(job, sender)
+
+
+def alternatives(job: Job) -> dict[str, Executor]:
+    """The job with each saving that it lacks and can take, and with all of them together."""
+    savings: dict[str, dict[str, Any]] = {f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE}}
+    found: dict[str, Executor] = {}
+    together: dict[str, Any] = {}
+    for flag, saving in savings.items():
+        if not any(getattr(job.options, name) for name in saving):
+            with suppress(InputError):
+                found[flag] = _assembled(job, replace(job.options, **saving))
+                together |= saving
+    if len(found) > 1:
+        found[" ".join(found)] = _assembled(job, replace(job.options, **together))
+    return found

@@ -22,13 +22,36 @@ from .records import Checked, Records
 _DETAIL_DTYPES: tuple[Any, ...] = ("string", "Int64", "Int64", "Float64", "Float64", "Float64", "boolean")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Built:
-    """`columns` gives each field's column, and `notes` are sentences for the summary."""
+    """A result's parts. `columns` gives each field's column, and `notes` are sentences for the summary.
 
-    frame: pd.DataFrame
+    `new` has a cell for each record, and `origins` each record's row in `source`, where a row may have several.
+    `extras` has a cell for each row. That stands on the row's first record only, so that costs add up.
+    """
+
+    source: pd.DataFrame
+    new: dict[str, Any]
+    extras: dict[str, Any]
     columns: dict[str, str]
     notes: list[str]
+    origins: np.ndarray | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.new, *self.extras]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The source's columns, less any `rig_` ones that are written again, and then the new ones."""
+        frame, extras, origins = self.source, self.extras, self.origins
+        if origins is not None:
+            firsts = np.where(np.diff(origins, prepend=-1) > 0, origins, -1)
+            extras = {name: cells.take(firsts, allow_fill=True) for name, cells in extras.items()}
+            frame = frame.set_flags(allows_duplicate_labels=True).take(origins)
+        added, names = self.new | extras, Columns(frame).names
+        kept = [position for position, name in enumerate(names) if name not in added]
+        return _beside(frame if len(kept) == len(names) else frame.iloc[:, kept], added)
 
 
 def build(
@@ -41,28 +64,20 @@ def build(
     prefix: str = "",
     details: Mapping[str, Any] | None = None,
 ) -> Built:
-    """The result for `frame`. The lists have an entry for each row; `values` come from `records.read`.
-
-    Where a row repeats for its many records, its `details` stand on the first only, so that costs add up.
-    """
-    extras = {name: pd.array(cells) for name, cells in (details or {}).items()}
+    """The result for `frame`. The lists have an entry for each row; `values` come from `records.read`."""
+    extras = {prefix + name: pd.array(cells) for name, cells in (details or {}).items()}
+    origins = None
     if records.many:
         groups = [group or [None] for group in values]
         counts = np.fromiter(map(len, groups), "intp", len(groups))
         origins = np.repeat(np.arange(len(groups)), counts)
         values = [record for group in groups for record in group]
         statuses, errors = [statuses[n] for n in origins], [errors[n] for n in origins]
-        firsts = np.where(np.diff(origins, prepend=-1) > 0, origins, -1)
-        extras = {name: cells.take(firsts, allow_fill=True) for name, cells in extras.items()}
-        frame = frame.set_flags(allows_duplicate_labels=True).take(origins)
 
-    own = ["rig_status", "rig_error", *(["rig_verified"] if records.evidence else []), *extras]
-    own = [prefix + name for name in own]
-    names = Columns(frame).names
-    namer = _Namer(
-        [*names, *map(str, filter(None, frame.index.names)), *own],
-        [prefix + field.name for field in records.schema.fields],
-    )
+    own = [
+        prefix + name for name in ("rig_status", "rig_error", *(["rig_verified"] if records.evidence else []))
+    ]
+    namer = Namer(frame, [*own, *extras], [prefix + field.name for field in records.schema.columns])
     remarks = _Remarks(errors)
     checked: list[Checked | None] = values if records.needs_source else []
     if records.needs_source:
@@ -72,7 +87,7 @@ def build(
     new: dict[str, Any] = {}
     columns = {}
     evidenced = {field.name for field in records.evidenced}
-    for field in records.schema.fields:
+    for field in records.schema.columns:
         name = columns[field.name] = namer.for_field(prefix + field.name)
         column = column_of(field, field.values_in(values))
         new[name] = column.array
@@ -83,10 +98,9 @@ def build(
             quotes = [record and record.quotes.get(field.name) for record in checked]
             new[namer.free(f"{name}_evidence")] = strings(quotes)
     marks = [pd.array([_verified(record) for record in checked], dtype="boolean")] if records.evidence else []
-    new.update(zip(own, [strings(statuses), strings(remarks.errors), *marks, *extras.values()], strict=True))
-    kept = [position for position, name in enumerate(names) if name not in own]
-    frame = frame if len(kept) == len(names) else frame.iloc[:, kept]
-    return Built(_beside(frame, new), columns, namer.notes + remarks.notes)
+    new.update(zip(own, [strings(statuses), strings(remarks.errors), *marks], strict=True))
+    notes = namer.notes + remarks.notes
+    return Built(source=frame, new=new, extras=extras, columns=columns, notes=notes, origins=origins)
 
 
 def detail_columns(details: list[Detail]) -> dict[str, Any]:
@@ -116,11 +130,14 @@ def _beside(frame: pd.DataFrame, new: dict[str, Any]) -> pd.DataFrame:
     return result
 
 
-class _Namer:
+class Namer:
     """Gives new columns names that no other column has."""
 
-    def __init__(self, taken: Iterable[str], wanted: Iterable[str]) -> None:
-        self._taken = set(taken)
+    def __init__(
+        self, frame: pd.DataFrame, own: Iterable[str], wanted: Iterable[str], suffix: str = "extracted"
+    ) -> None:
+        self._taken = {*Columns(frame).names, *map(str, filter(None, frame.index.names)), *own}
+        self._suffix = suffix
         self._wanted = set(map(tidy, wanted))
         self.notes: list[str] = []
 
@@ -132,7 +149,7 @@ class _Namer:
         given, attempt = name, 0
         while tidy(given) in self._taken or tidy(given) in self._wanted:
             attempt += 1
-            given = f"{name}_extracted" + (f"_{attempt}" if attempt > 1 else "")
+            given = f"{name}_{self._suffix}" + (f"_{attempt}" if attempt > 1 else "")
         self._taken.add(tidy(given))
         if attempt:
             self.notes.append(f"The name {name} is taken, so the new column is {given}.")

@@ -7,7 +7,7 @@ executor. A `Sender` decides how requests reach the model. Any executor works wi
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..agents.context import Context
 from ..results.dry_run import Forecast
@@ -15,9 +15,10 @@ from .job import Job
 
 
 class Request(ABC):
-    """One question to the model, about one row or several."""
+    """One question to the model, about one row or several. `keys` are those of its rows, in order."""
 
     __slots__ = ()
+    keys: tuple[bytes, ...]
 
     @abstractmethod
     async def send(self, context: Context) -> bool:
@@ -25,9 +26,15 @@ class Request(ABC):
 
 
 class Sender(ABC):
+    needs_keys = True  # whether it looks at a request's keys before sending it
+
     @abstractmethod
     async def send(self, requests: Sequence[Request]) -> None:
         """Return when every request has been sent, or the job has stopped. It may be called again."""
+
+    async def under_way(self, keys: Collection[bytes]) -> list[tuple[bytes, ...]]:
+        """The keys of each request that an earlier run sent for any of these rows, and that is not collected."""
+        return []
 
     def forecast(self, live: Forecast) -> Forecast:
         """What requests are likely to cost when they are sent this way."""
@@ -35,6 +42,8 @@ class Sender(ABC):
 
 
 class Executor(ABC):
+    reads_files_late = False  # whether it can do without the keys of rows with files until their turn comes
+
     def __init__(self, job: Job) -> None:
         self.job = job
 

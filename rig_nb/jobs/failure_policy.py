@@ -35,8 +35,10 @@ class FailurePolicy:
         category = getattr(error, "category", None)
         if isinstance(error, BudgetExceeded) and self._has_budget:
             self._too_dear = error  # a shorter row may still fit
-        elif category in _FAILS_EVERY_ROW or isinstance(
-            error, Stop | BudgetExceeded | NotStored | StoreError | InputError
+        elif (
+            getattr(error, "overloaded", False)
+            or category in _FAILS_EVERY_ROW
+            or isinstance(error, Stop | BudgetExceeded | NotStored | StoreError | InputError)
         ):
             self._stop(error)
             return False

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Literal
 
-from rig_nb_providers.types.errors import ProviderError, RigError
+from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 from rig_nb_providers.types.events import Progress
 from rig_nb_providers.types.messages import Message
 from rig_nb_providers.types.response import Usage
 from rig_nb_providers.types.tokens import estimate_tokens
 
 from ..agents.config import AgentConfig
+from ..agents.plan import Plan
+from ..agents.runner import Runner
 from ..errors import InvalidOutput, NotStored, TurnLimitExceeded
 from ..inputs.arguments import whole_number
 from ..limits.budgets import Limit
@@ -23,10 +26,16 @@ from ..results.run import Run
 from ..store.log import JobEntry, new_run_id
 from .failure_policy import FailurePolicy
 from .outcomes import Detail, Outcomes
+from .pack_format import MOST_ROWS
 from .plan import JobPlan
 from .stopping import StopState
-from .task import Task
+from .task import Task, may_think
 
+PackSize = int | Literal["auto"] | None
+Errors = Literal["keep", "raise"]
+
+_THINKING_TOKENS = 8192
+_SHARE_OF_BUDGET = 0.05  # the most that one request reserves in case an unknown model thinks
 _KINDS: dict[type, str] = {InvalidOutput: "invalid_answer", TurnLimitExceeded: "turn_limit"}
 
 
@@ -36,6 +45,9 @@ class JobOptions:
 
     fresh: bool = False
     details: bool = False
+    pack: PackSize = None
+    retry: bool = False
+    errors: Errors = "keep"
     concurrency: int | None = None
     rpm: float | None = None
     tpm: float | None = None
@@ -44,26 +56,40 @@ class JobOptions:
     def __post_init__(self) -> None:
         if self.concurrency is not None:
             self.concurrency = whole_number("concurrency", self.concurrency)
+        if self.pack is True or (isinstance(self.pack, str) and self.pack != "auto"):
+            raise InputError(f'pack is a number of rows, such as 25, or "auto"; not {self.pack!r}.')
+        if self.pack is None or self.pack is False or self.pack == 1:
+            self.pack = None
+        elif self.pack != "auto" and (size := whole_number("pack", self.pack)):
+            if size > MOST_ROWS:
+                raise InputError(f"A pack holds at most {MOST_ROWS} rows, not {size:,}.")
+            self.pack = size
+        if self.errors not in ("keep", "raise"):
+            raise InputError(f'errors is "keep" or "raise", not {self.errors!r}.')
 
 
 class Job:
-    """`request_plan` is what its requests share, `plan` says which rows need one, and `in_flight` has their runs."""
+    """`chosen` is what the user asked of every row, and `request_plan` what is sent for it.
+
+    `plan` says which rows need a request, and `in_flight` has the task of each run that is under way.
+    `activity` is a line for the display, from a sender that has more to say than the time left.
+    """
 
     def __init__(self, task: Task, agent: AgentConfig, limit: Limit, options: JobOptions) -> None:
         self.task, self.model, self.options = task, agent.model, options
-        self.system = agent.plan.system  # the user's own
         self._stop_state = StopState()
         self.limiter = Limiter(
             limit, rpm=options.rpm, tpm=options.tpm, bulk=True, check_stopped=self._stop_state.check
         )
-        asked = task.plan(agent.plan)
-        self.context = agent.context(self.limiter, chosen=asked, fresh=options.fresh)
-        self.request_plan = task.with_defaults(asked, self.model)
-        shape = asked.request(self.model.info, [Message.user("")], opening=True, max_tokens=asked.max_tokens)
-        self._shared_tokens = estimate_tokens(shape)
+        self.chosen = task.chosen(agent.plan)
+        self.context = agent.context(
+            self.limiter, chosen=task.plan_v1(self.chosen) or self.chosen, fresh=options.fresh
+        )
+        self.models = list(filter(None, (self.model, self.context.fallback)))
+        self.request_plan = self._with_room_to_think(task.plan(self.chosen, self.models))
         self.policy = FailurePolicy(self._stop_state.stop, has_budget=self.limiter.budget is not None)
         self.outcomes = Outcomes(len(task.rows), options.details)
-        self.plan = JobPlan(task, self.context, self.outcomes)
+        self.plan = JobPlan(task, self.context, self.outcomes, packed=options.pack is not None)
         self.entry = JobEntry(
             id=options.run_prefix + new_run_id(),
             kind=task.kind,
@@ -76,22 +102,42 @@ class Job:
         self.notes = list(task.notes)
         self.result_notes: list[str] = []
         self.dropped: set[str] = set()
-        self.in_flight: set[Run] = set()
+        self.in_flight: dict[Run, asyncio.Task[Any] | None] = {}
+        self.activity: str | None = None
         self.began = monotonic()
         self.ended: float | None = None
-        self._asked = 0
+        self._settled_at_start = 0
         self._planned = self._sending_since = 0.0
 
-    async def prepare(self) -> None:
+    def _with_room_to_think(self, plan: Plan) -> Plan:
+        """A budget reserves a request's whole cap, so a small one gets less room, which grows if it must."""
+        thinkers = [model for model in self.models if may_think(plan, model)]
+        if not (plan.own_cap and plan.max_tokens and thinkers):
+            return plan
+        cap, budget, prices = plan.max_tokens + _THINKING_TOKENS, self.limiter.budget, thinkers[0].info.prices
+        if budget and prices and prices.output and not self.task.thinking_tokens(plan, thinkers[0]):
+            cap = min(cap, max(plan.max_tokens, int(_SHARE_OF_BUDGET * budget.limit * 1e6 / prices.output)))
+        return replace(plan, max_tokens=cap)
+
+    async def prepare(self, *, read_files_late: bool = False) -> None:
         """Settle every row that needs no request."""
-        await self.plan.run()
-        self._planned = monotonic()
+        await self.plan.run(read_files_late=read_files_late)
+        self._planned, self._settled_at_start = monotonic(), self.outcomes.ok + self.outcomes.failed
+
+    def tokens_before_row(self, plan: Plan) -> int:
+        return estimate_tokens(
+            plan.request(self.model.info, [Message.user("")], opening=True, max_tokens=None)
+        )
 
     def forecast(self) -> Forecast:
-        """What the missing rows are likely to take, at a live request each."""
-        requests, plan = len(self.plan.to_ask) - self.plan.begun, self.request_plan
-        answer = min(self.task.likely_output_tokens(plan, self.model), plan.max_tokens or 0)
-        each = Usage(self._shared_tokens + self.plan.row_tokens // max(requests, 1), answer)
+        """What the missing rows are likely to take, at a live request each. Stored rows tell best."""
+        requests, plan = len(self.plan.to_ask) - self.plan.likely_stored, self.request_plan
+        if typical := self.plan.typical:
+            shared, answer = typical.shared_tokens, typical.output_tokens
+        else:
+            answer = self.task.answer_tokens() + self.task.thinking_tokens(plan, self.model)
+            shared, answer = self.tokens_before_row(plan), min(answer, plan.max_tokens or answer)
+        each = Usage(max(shared + self.plan.row_tokens // max(requests, 1), 1), answer)
         return Forecast(self.model, each, requests)
 
     def start(self) -> None:
@@ -133,14 +179,34 @@ class Job:
         yield position
         yield from self.plan.duplicates.get(position, ())
 
-    def succeed(self, position: int, value: Any, run: Run) -> None:
-        """Give a row, and the rows equal to it, the value that `run` brought."""
+    async def drive(self, runner: Runner) -> Exception | None:
+        """Take a run to its end, and return what it raised."""
+        run = runner.run
+        self.in_flight[run] = asyncio.current_task()
+        try:
+            await runner.drive()
+        except Exception as error:
+            return error
+        finally:
+            del self.in_flight[run]
+            for turn in run.turns:
+                if turn.stored_at is None:
+                    self.entry.tally(turn.model).add(turn.response.usage, turn.cost_usd)
+                if turn.response.dropped:
+                    self.dropped.update(turn.response.dropped)
+        if runner.loop.step != "finish":
+            return InputError("A job cannot pause for a tool that the caller runs. Pass functions.")
+        return None
+
+    def succeed(self, position: int, value: Any, run: Run | None) -> None:
+        """Give a row, and the rows equal to it, the value that `run` brought, or else the store."""
         outcomes, before = self.outcomes, self.outcomes.ok
-        for row in self._with_duplicates(position):
+        outcomes.succeed(position, value)
+        for row in self.plan.duplicates.get(position, ()):
             outcomes.succeed(row, value)
-        if run.turns[-1].stored_at is not None:
+        if run is None or run.turns[-1].stored_at is not None:
             outcomes.replayed += outcomes.ok - before
-        if run.model != self.model.id:
+        if run and run.model != self.entry.model:
             outcomes.by_fallback += outcomes.ok - before
 
     def fail(self, position: int, kind: str, message: str) -> None:
@@ -154,27 +220,27 @@ class Job:
             for position in positions:
                 self.fail(position, kind or type(error).__name__, str(error))
 
-    def account(self, position: int, run: Run) -> None:
-        """Count what a row's run took, however it ended."""
-        self._asked += 1
-        for turn in run.turns:
-            if turn.stored_at is None:
-                self.entry.tally(turn.model).add(turn.response.usage, turn.cost_usd)
-            if turn.response.dropped:
-                self.dropped.update(turn.response.dropped)
-        if self.outcomes.details is not None and run.turns:
-            detail = Detail.of(run)
-            for row in self._with_duplicates(position):
-                self.outcomes.details[row] = detail if row == position else detail._replace(cost_usd=0.0)
+    def add_detail(self, position: int, detail: Detail) -> None:
+        """Count what a request took for a row. The rows equal to it cost nothing more."""
+        if (details := self.outcomes.details) is not None:
+            details[position] = details[position].plus(detail)
+            for row in self.plan.duplicates.get(position, ()):
+                details[row] = details[position]._replace(cost_usd=0.0)
+
+    @property
+    def share_done(self) -> float:
+        """Of the rows that needed a request."""
+        done = self.outcomes.ok + self.outcomes.failed - self._settled_at_start
+        return done / (done + self.outcomes.pending) if done else 0.0
 
     @property
     def time_left(self) -> float | None:
-        if self._asked < 3:
+        if not self._sending_since or self.outcomes.ok + self.outcomes.failed - self._settled_at_start < 3:
             return None
-        return (monotonic() - self._sending_since) / self._asked * (len(self.plan.to_ask) - self._asked)
+        return (monotonic() - self._sending_since) * (1 / self.share_done - 1)
 
     @property
     def progress(self) -> Progress | None:
         """A download or the like, which the first rows are waiting for."""
-        drafts = [] if self._asked else [run.draft for run in self.in_flight.copy()]
+        drafts = [] if self.share_done else [run.draft for run in self.in_flight.copy()]
         return next((draft.progress for draft in drafts if draft and draft.progress), None)

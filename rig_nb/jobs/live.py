@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections import deque
 from collections.abc import Sequence
 from time import monotonic
 
-from rig_nb_providers.transport.pacing import FIRST_WINDOW
+from rig_nb_providers.transport.pacing import FIRST_WINDOW, GROWTH
 from rig_nb_providers.types.errors import ProviderError
 
 from .executor import Request, Sender
@@ -23,14 +22,16 @@ _TICK = 0.2
 class Live(Sender):
     """Each worker takes the next request when it is free, so no more rows are in hand than there are workers.
 
-    The pool starts small and gains a worker with each answer, so a dead endpoint is not sent the whole
+    The pool starts small and gains a few workers with each answer, so a dead endpoint is not sent the whole
     frame. How many of them have a request in flight is the endpoint's pacer's decision.
     """
+
+    needs_keys = False
 
     def __init__(self, job: Job) -> None:
         self._job, self._concurrency = job, job.options.concurrency
         self._ceiling = min(
-            self._concurrency or MOST_WORKERS, job.model.max_concurrency or _sockets(), _sockets()
+            self._concurrency or MOST_WORKERS, job.model.max_concurrency or self._concurrency or MOST_WORKERS
         )
         self._queue: deque[Request] = deque()
         self._workers: list[asyncio.Task[None]] = []
@@ -42,7 +43,7 @@ class Live(Sender):
         if self._concurrency:
             self._job.model.expect(self._ceiling)
         self._queue, self._workers = deque(requests), []
-        self._spawn(min(self._concurrency or FIRST_WINDOW, self._ceiling))
+        self._spawn(min(self._concurrency or FIRST_WINDOW, self._ceiling, len(requests)))
         watchdog = asyncio.create_task(self._until_dead())
         try:
             await self._oversee(watchdog)
@@ -60,8 +61,8 @@ class Live(Sender):
         while queue and not job.stop_reason:
             if await queue.popleft().send(job.context):
                 job.policy.answered()
-                if len(self._workers) < self._ceiling:
-                    self._spawn(1)
+                if room := self._ceiling - len(self._workers):
+                    self._spawn(min(GROWTH, room, len(queue)))
             elif job.policy.is_widespread:
                 await self._probe()
             if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
@@ -102,13 +103,3 @@ class Live(Sender):
                 if not await model.responds() and answers == policy.answers:
                     return self._job.stop(ProviderError("unavailable", f"{model.id} has stopped answering."))
             answers, since = policy.answers, monotonic()
-
-
-def _sockets() -> int:
-    """How many connections may be open, leaving the user half of the process's files."""
-    if sys.platform == "win32":
-        return 4096
-    import resource
-
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return most // 2 if most > 0 else 4096

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from rig_nb_providers.types.costs import total_cost
+from rig_nb_providers.types.response import Usage
+
 from ..results.run import Run
+from ..results.turn import Turn
 
 
 class Detail(NamedTuple):
@@ -21,26 +26,58 @@ class Detail(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> Detail:
-        usage, firsts = run.usage, [turn.first_cost_usd for turn in run.turns]
+        usage = run.usage
         return cls(
             model=run.model,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cost_usd=run.cost_usd,
-            first_cost_usd=None if None in firsts else sum(filter(None, firsts), 0.0),
+            first_cost_usd=total_cost([turn.first_cost_usd for turn in run.turns]),
             latency_s=run.latency_s,
             cached=run.cached,
         )
 
+    def plus(self, other: Detail) -> Detail:
+        """Both together, for a row that took more than one request."""
+        if self.model is None or other.model is None:
+            return other if self.model is None else self
+        return Detail(
+            model=other.model,
+            input_tokens=(self.input_tokens or 0) + (other.input_tokens or 0),
+            output_tokens=(self.output_tokens or 0) + (other.output_tokens or 0),
+            cost_usd=total_cost([self.cost_usd, other.cost_usd]),
+            first_cost_usd=total_cost([self.first_cost_usd, other.first_cost_usd]),
+            latency_s=(self.latency_s or 0) + (other.latency_s or 0),
+            cached=self.cached and other.cached,
+        )
+
+    def divided(self, rows: int) -> Detail:
+        """Each row's equal share of a request. They all waited for the whole of it."""
+        return self._replace(
+            input_tokens=round((self.input_tokens or 0) / rows),
+            output_tokens=round((self.output_tokens or 0) / rows),
+            cost_usd=self.cost_usd and self.cost_usd / rows,
+            first_cost_usd=self.first_cost_usd and self.first_cost_usd / rows,
+        )
+
+    def as_turn(self, whole: Turn) -> Turn:
+        """The turn that a row's share of a request is stored as."""
+        response = replace(whole.response, usage=Usage(self.input_tokens or 0, self.output_tokens or 0))
+        return replace(whole, response=response, cost_usd=self.cost_usd)
+
 
 class Outcomes:
-    """Lists by row position. Every row starts as pending, so none can go missing."""
+    """Lists by row position. Every row starts as pending, so none can go missing.
+
+    `columns` is for an executor that has something to say of each row: a list of texts under a column's name.
+    """
 
     def __init__(self, size: int, details: bool) -> None:
         self.values: list[Any] = [None] * size
         self.statuses = ["pending"] * size
         self.errors: list[str | None] = [None] * size
         self.details = [Detail()] * size if details else None
+        self.columns: dict[str, list[str | None]] = {}
         self.ok = self.empty = self.failed = self.replayed = self.by_fallback = 0
         self.failures: Counter[str] = Counter()
         self.example_of: dict[str, str] = {}
@@ -64,6 +101,15 @@ class Outcomes:
         self.example_of.setdefault(kind, message)
         self.failures[kind] += 1
         self.failed += 1
+
+    def copy(self, first: int, position: int) -> None:
+        """Give a row the outcome of an equal one, if that has one yet."""
+        if self.statuses[first] == "ok":
+            self.succeed(position, self.values[first])
+        elif self.statuses[first] == "failed":
+            self.fail(position, *(self.errors[first] or ": ").split(": ", 1))
+        if self.details is not None and self.details[first].model:
+            self.details[position] = self.details[first]._replace(cost_usd=0.0)
 
     def snapshot(self) -> tuple[list[Any], list[str], list[str | None]]:
         """The values, statuses and errors at one moment, while another thread may still be settling rows."""

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import random
 from collections import Counter
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from statistics import fmean, median
+from typing import NamedTuple, TypeVar
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Message
@@ -12,54 +16,103 @@ from rig_nb_providers.types.request import CompletionRequest
 from rig_nb_providers.types.tokens import BYTES_PER_TOKEN, estimate_tokens
 
 from ..agents.context import Context
+from ..runtime.caller import on_caller
 from ..schemas import InvalidAnswer
 from ..store.answers import StoredAnswer
 from ..store.keys import sample_key
 from .outcomes import Detail, Outcomes
 from .task import Task, message_for
 
+T = TypeVar("T")
+
 _ROWS_AT_ONCE = 2000
 _FILES_AT_ONCE = 8
 _TEXTS_AT_ONCE = 256
+_FILES_SAMPLED = 16
+_ANSWERS_SAMPLED = 200
+
+
+def packed_key(key: bytes, trial_size: int = 0) -> bytes:
+    """The key of a row's answer from a pack. A job that does not pack never looks under it."""
+    return sample_key(key, -1 - trial_size)
+
+
+class Typical(NamedTuple):
+    """What stored rows really took. `shared_tokens` is their input, less the estimate for their own text."""
+
+    shared_tokens: int
+    output_tokens: int
+    latency_s: float
 
 
 class JobPlan:
-    """`to_ask` maps the first row of each missing answer to its key, and `duplicates` that row to the equal ones."""
+    """`to_ask` maps the first row of each missing answer to its key, and `duplicates` that row to the equal ones.
 
-    def __init__(self, task: Task, context: Context, outcomes: Outcomes) -> None:
-        self._task, self._context, self._outcomes = task, context, outcomes
-        self._step = _FILES_AT_ONCE if task.rows.has_attachments else _ROWS_AT_ONCE
+    With `packed`, answers that came from a pack serve too.
+    """
+
+    def __init__(self, task: Task, context: Context, outcomes: Outcomes, *, packed: bool) -> None:
+        self._task, self._context, self._outcomes, self._packed = task, context, outcomes, packed
         self._seen: Counter[bytes] = Counter()
         self._first_with: dict[bytes, int] = {}
         self._texts = lru_cache(4)(task.rows.texts)
+        self._stored_sample: dict[bytes, int] = {}  # by key, the likely tokens of the row's own text
+        self._reads_late = False
         self.to_ask: dict[int, bytes] = {}
         self.duplicates: dict[int, list[int]] = {}
         self.samples: dict[int, int] = {}
         self.oldest_replay: float | None = None
+        self.typical: Typical | None = None
         self.row_tokens = 0  # of the rows to pay for, without what they share
-        self.begun = 0  # rows to ask whose first turn is stored, and which so are likely to replay whole
+        self.likely_stored = 0  # rows to ask that will probably replay when their turn comes
 
     @property
     def settles_stored_rows(self) -> bool:
         """Tools always run, and hooks may change a request: with either, each row takes the turn loop."""
         return not (self._context.toolbox or self._context.hooks)
 
-    async def run(self) -> None:
+    async def run(self, *, read_files_late: bool = False) -> None:
+        """With `read_files_late`, many rows with files get their keys only when their turn comes."""
         rows = self._task.rows
-        for start in range(0, len(rows), self._step):
-            await self._look_at(start, min(start + self._step, len(rows)))
+        for position, reason in self._task.failed_before.items():
+            self._outcomes.fail(position, "earlier_step", reason)
+        late = read_files_late and rows.has_attachments and self._context.replay.mode != "only"
+        if late and len(rows) > 2 * _FILES_SAMPLED:
+            await self._plan_from_a_sample()
+            return
+        step = _FILES_AT_ONCE if rows.has_attachments else _ROWS_AT_ONCE
+        for start in range(0, len(rows), step):
+            await self._look_at(start, min(start + step, len(rows)))
             await asyncio.sleep(0)
+        if self.to_ask and self._stored_sample and self.settles_stored_rows:
+            await self._measure()
 
     async def _look_at(self, start: int, stop: int) -> None:
-        rows, context, outcomes = self._task.rows, self._context, self._outcomes
+        rows, outcomes = self._task.rows, self._outcomes
         texts = rows.texts(start, stop)
-        keys = self._file_keys(texts, start) if rows.has_attachments else context.replay.keys(texts)
+        if self._task.failed_before:
+            texts = [None if p in self._task.failed_before else text for p, text in enumerate(texts, start)]
+        sizes: dict[int, int] = {}  # the likely tokens of each row's files
+        items: Sequence[str | Message | None] = texts
+        if rows.has_attachments:
+            items = await asyncio.to_thread(self._messages, dict(enumerate(texts, start)), sizes)
+        keys = self._context.replay.keys(items)
         if not self._task.dedupe:
             keys = [key and self._next_sample(key, position) for position, key in enumerate(keys, start)]
-        stored = await context.replay.find(keys, whole=outcomes.details is not None)
+        stored = await self._context.replay.find(keys, whole=outcomes.details is not None)
+        if stored and len(self._stored_sample) < _ANSWERS_SAMPLED:
+            self._stored_sample |= {
+                stored[key].key: _size(text or "") // BYTES_PER_TOKEN + sizes.get(position, 0)
+                for position, (key, text) in enumerate(zip(keys, texts, strict=True), start)
+                if key in stored and key
+            }
         if stored and self.settles_stored_rows:
-            self._replay(stored, keys, start)
-        statuses, to_ask, characters = outcomes.statuses, self.to_ask, 0
+            await self.checking(partial(self._replay, stored, keys, start))
+        statuses, to_ask, size = outcomes.statuses, self.to_ask, 0
+        if self._packed and "pending" in statuses[start:stop]:
+            others = [key and packed_key(key) for key in keys]
+            if found := await self._context.replay.find(others, whole=outcomes.details is not None):
+                await self.checking(partial(self._replay, found, others, start))
         if "pending" not in statuses[start:stop]:
             return
         for position, (key, text) in enumerate(zip(keys, texts, strict=True), start):
@@ -72,24 +125,24 @@ class JobPlan:
             else:
                 to_ask[position] = key
                 if key in stored and not self.settles_stored_rows:
-                    self.begun += 1
+                    self.likely_stored += 1
                 else:
-                    characters += len(text) if text.isascii() else len(text.encode())
-        self.row_tokens += characters // BYTES_PER_TOKEN
+                    size += _size(text) + (sizes.get(position, 0) * BYTES_PER_TOKEN if sizes else 0)
+        self.row_tokens += size // BYTES_PER_TOKEN
 
-    def _file_keys(self, texts: list[str | None], start: int) -> list[bytes | None]:
-        keys: list[bytes | None] = [None] * len(texts)
-        for offset, text in enumerate(texts):
-            if text is not None:
-                try:
-                    message = message_for(self._task.rows, start + offset, text)
-                except InputError as error:
-                    self._outcomes.fail(start + offset, "attachment", str(error))
-                else:
-                    keys[offset] = self._context.replay.keys([message])[0]
-                    files = Message.user([part for part in message.content if not hasattr(part, "text")])
-                    self.row_tokens += estimate_tokens(CompletionRequest([files]))
-        return keys
+    def _messages(self, texts: dict[int, str | None], sizes: dict[int, int]) -> list[Message | None]:
+        messages: list[Message | None] = []
+        for position, text in texts.items():
+            try:
+                message = None if text is None else message_for(self._task.rows, position, text)
+            except InputError as error:
+                message = None
+                self._outcomes.fail(position, "attachment", str(error))
+            if message:
+                files = Message.user([part for part in message.content if not hasattr(part, "text")])
+                sizes[position] = estimate_tokens(CompletionRequest([files]))
+            messages.append(message)
+        return messages
 
     def _next_sample(self, key: bytes, position: int) -> bytes:
         if sample := self._seen[key]:
@@ -97,17 +150,26 @@ class JobPlan:
         self._seen[key] += 1
         return sample_key(key, sample)
 
+    async def checking(self, work: Callable[[], T]) -> T:
+        """Do something that reads answers. The user's validators run where the user's own code does."""
+        result: T = await on_caller(work) if self._task.runs_user_code else work()
+        return result
+
     def _replay(self, stored: dict[bytes, StoredAnswer], keys: list[bytes | None], start: int) -> None:
-        task, rows, outcomes = self._task, self._task.rows, self._outcomes
-        sources = rows.sources(start, start + len(keys)) if task.needs_source else [None] * len(keys)
-        read, attached, own, before = task.read, rows.has_attachments, self._context.model.id, outcomes.ok
-        for position, (key, source) in enumerate(zip(keys, sources, strict=True), start):
+        rows, outcomes, read = self._task.rows, self._outcomes, self._task.read
+        attached, own, before, statuses = (
+            rows.has_attachments,
+            self._context.model.id,
+            outcomes.ok,
+            outcomes.statuses,
+        )
+        for position, key in enumerate(keys, start):
             row = stored.get(key) if key else None
-            if row is None:
+            if row is None or statuses[position] != "pending":
                 continue
             try:
                 outcomes.succeed(
-                    position, read(row.text, source, True, attached and bool(rows.attachments(position)))
+                    position, read(row.text, position, True, attached and bool(rows.attachments(position)))
                 )
             except InvalidAnswer:
                 continue
@@ -127,7 +189,63 @@ class JobPlan:
         oldest = min([row.created for row in stored.values()])
         self.oldest_replay = min(oldest, self.oldest_replay or oldest)
 
+    async def _measure(self) -> None:
+        sample = dict(list(self._stored_sample.items())[:_ANSWERS_SAMPLED])
+        found = await self._context.replay.find(sample, whole=True)
+        if answers := [answer for answer in found.values() if answer.input_tokens]:
+            self.typical = Typical(
+                shared_tokens=round(fmean(answer.input_tokens - sample[answer.key] for answer in answers)),
+                output_tokens=round(fmean(answer.output_tokens for answer in answers)),
+                latency_s=median(answer.latency_s or 0 for answer in answers),
+            )
+
+    async def _plan_from_a_sample(self) -> None:
+        """Reading thousands of files would hold up the first request, so a few stand for all in the estimate."""
+        rows, outcomes, self._reads_late = self._task.rows, self._outcomes, True
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            for position, text in enumerate(rows.texts(start, start + _ROWS_AT_ONCE), start):
+                if outcomes.statuses[position] == "pending" and text is None:
+                    outcomes.skip(position)
+                elif outcomes.statuses[position] == "pending":
+                    self.to_ask[position] = b""
+            await asyncio.sleep(0)
+        sample = random.Random(0).sample(list(self.to_ask), min(_FILES_SAMPLED, len(self.to_ask)))
+        tokens = stored = 0
+        for position in sample:
+            try:
+                message, key = await asyncio.to_thread(self.read_files, position)
+            except InputError:  # the row fails when its turn comes
+                continue
+            if await self._context.replay.find([key]):
+                stored += 1
+            else:
+                tokens += estimate_tokens(CompletionRequest([message]))
+        self.row_tokens = tokens * len(self.to_ask) // max(len(sample), 1)
+        self.likely_stored = stored * len(self.to_ask) // max(len(sample), 1)
+
+    def read_files(self, position: int) -> tuple[Message, bytes]:
+        """A row's message, and its key for the files as they are now. Raises InputError."""
+        message = message_for(self._task.rows, position, self.text(position))
+        return message, self._context.replay.keys([message])[0] or b""
+
+    def late_key(self, position: int, key: bytes) -> bytes | None:
+        """The key to ask under, once the row's files have been read. None if an equal row answers for it."""
+        if self._reads_late and not self._task.dedupe:
+            return self._next_sample(key, position)
+        if self._reads_late and (first := self._first_with.setdefault(key, position)) != position:
+            self.duplicates.setdefault(first, []).append(position)
+            self._outcomes.copy(first, position)
+            return None
+        return sample_key(key, self.samples.get(position, 0))
+
     def text(self, position: int) -> str:
         """A row's prompt. Prompts are filled in a slice at a time, and only the last few slices are kept."""
         start = position - position % _TEXTS_AT_ONCE
         return self._texts(start, start + _TEXTS_AT_ONCE)[position - start] or ""
+
+    def text_bytes(self, position: int) -> int:
+        return _size(self.text(position))
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())

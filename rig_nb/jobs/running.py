@@ -8,8 +8,12 @@ from itertools import islice
 
 from rig_nb_providers.types.errors import RigError
 
+from ..errors import ExtractionStopped
 from ..results.dry_run import SHOWN_PROMPTS, DryRun, Estimate
+from . import savings
 from .executor import Executor
+from .job import Job
+from .savings import Alternatives
 
 _RECORD_EVERY = 0.2  # seconds
 
@@ -19,8 +23,8 @@ async def run_jobs(executors: Sequence[Executor]) -> None:
     jobs = [executor.job for executor in executors]
     error: BaseException | None = None
     try:
-        for job in jobs:
-            await job.prepare()
+        for executor in executors:
+            await executor.job.prepare(read_files_late=executor.reads_files_late)
         # Hooks may change each request, so what is stored cannot be told beforehand.
         forecasts = [executor.forecast() for executor in executors if not executor.job.context.hooks]
         try:
@@ -65,11 +69,23 @@ async def _run(executor: Executor) -> None:
     job.finish()
 
 
-async def dry_run(executors: Sequence[Executor]) -> DryRun:
-    return DryRun([await _estimate(executor) for executor in executors])
+def raise_if_failed(jobs: Sequence[Job]) -> None:
+    """For `errors="raise"`. It waits for the job's end, so the other rows are answered and stored."""
+    for job in jobs:
+        outcomes = job.outcomes
+        if job.options.errors == "raise" and (outcomes.failed or outcomes.pending):
+            first = next(filter(None, outcomes.errors), job.stop_reason)
+            raise ExtractionStopped(
+                f"{outcomes.failed + outcomes.pending:,} of {len(outcomes.statuses):,} rows failed with "
+                f"{job.model.id}, and errors is 'raise'. The first: {first}"
+            )
 
 
-async def _estimate(executor: Executor) -> Estimate:
+async def dry_run(executors: Sequence[Executor], alternatives: Alternatives) -> DryRun:
+    return DryRun([await _estimate(executor, alternatives) for executor in executors])
+
+
+async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
     job = executor.job
     await job.prepare()
     outcomes, notes = job.outcomes, list(job.notes)
@@ -79,9 +95,12 @@ async def _estimate(executor: Executor) -> Estimate:
         notes.append(
             "Rows that need no request: " + ", ".join(f"{n:,} {kind}" for kind, n in free.items() if n)
         )
+    if job.plan.typical:
+        notes.append("The estimate is from the tokens and time that the stored rows really took.")
     return Estimate(
         forecast=executor.forecast(),
         prompts=[job.plan.text(position) for position in islice(job.plan.to_ask, SHOWN_PROMPTS)],
         system=job.request_plan.system or "",
         notes=notes,
+        options=savings.options(executor, alternatives) if job.plan.to_ask else (),
     )

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.messages import Message
 
 from ..agents.context import Context
 from ..agents.loop import Loop
 from ..agents.runner import Runner
 from ..results.dry_run import Forecast
-from ..store.keys import sample_key
+from ..results.run import Run
 from .executor import Executor, Request, Sender
+from .files import row_files
 from .job import Job
-from .task import message_for
+from .outcomes import Detail
 
 _FEW = 3
 
@@ -24,44 +26,52 @@ class Single(Executor):
         super().__init__(job)
         self._sender, self._plan = sender, job.request_plan
         self._outgrown = 0
+        self.reads_files_late = not sender.needs_keys
 
     async def run(self, positions: Sequence[int]) -> None:
-        await self._sender.send([RowRequest(self, position) for position in positions])
+        await self._sender.send(list(map(self.request, positions)))
 
     def forecast(self) -> Forecast:
         return self._sender.forecast(self.job.forecast())
 
+    def request(self, position: int) -> Request:
+        return _Row(self, position)
+
+    def trial(self, position: int, key: bytes, deliver: Callable[[int, Any, Run], None]) -> Request:
+        """A request whose answer goes to `deliver`, and which fails no row."""
+        return _Trial(self, position, key, deliver)
+
     async def ask(self, position: int, context: Context) -> bool:
-        job = self.job
-        rows, plan, read = job.task.rows, job.plan, job.task.read
-        source = rows.sources(position, position + 1)[0] if job.task.needs_source else None
-        key, sample = plan.to_ask[position], plan.samples.get(position, 0)
-        try:
-            message = message_for(rows, position, plan.text(position))
-        except InputError as error:
-            job.fail(position, "attachment", str(error))
-            return False
-        attached = rows.has_attachments and any(not hasattr(part, "text") for part in message.content)
-        if attached:  # the file may have changed since the job was planned
-            key = sample_key(context.replay.keys([message])[0] or key, sample)
-        loop = Loop(self._plan, [message], lambda answer, final: read(answer, source, final, attached))
-        runner = Runner(context, loop, key=key, sample=sample, missing=plan.settles_stored_rows)
-        job.in_flight.add(run := runner.run)
-        try:
-            await runner.drive()
-            if loop.step != "finish":
-                raise InputError("A job cannot pause for a tool that the caller runs. Pass functions.")
-        except Exception as error:
+        job, plan = self.job, self.job.plan
+        if not job.task.rows.has_attachments:
+            message = Message("user", plan.text(position))
+            return await self._ask(
+                position, message, plan.to_ask[position], context, plan.settles_stored_rows
+            )
+        async with row_files(job, position) as row:
+            # A row whose file is missing, or the same as another's, says nothing about the server.
+            return row is None or await self._ask(position, *row, context, False)
+
+    async def _ask(
+        self, position: int, message: Message, key: bytes, context: Context, missing: bool
+    ) -> bool:
+        job, runner = self.job, self.runner(position, message, key, context, missing)
+        error = await job.drive(runner)
+        if job.outcomes.details is not None and runner.run.turns:
+            job.add_detail(position, Detail.of(runner.run))
+        if error:
             job.report(error, [position])
             return False
-        else:
-            job.succeed(position, loop.value, run)
-            if loop.max_tokens != self._plan.max_tokens:
-                self._keep_room(loop.max_tokens or 0)
-            return True
-        finally:
-            job.in_flight.discard(run)
-            job.account(position, run)
+        job.succeed(position, runner.loop.value, runner.run)
+        if runner.loop.max_tokens != self._plan.max_tokens:
+            self._keep_room(runner.loop.max_tokens or 0)
+        return True
+
+    def runner(self, position: int, message: Message, key: bytes, context: Context, missing: bool) -> Runner:
+        task = self.job.task
+        attached = task.rows.has_attachments and any(not hasattr(part, "text") for part in message.content)
+        loop = Loop(self._plan, [message], lambda answer, final: task.read(answer, position, final, attached))
+        return Runner(context, loop, key=key, sample=self.job.plan.samples.get(position, 0), missing=missing)
 
     def _keep_room(self, cap: int) -> None:
         """Once a few rows have needed more than our output cap, the rest get it at their first attempt."""
@@ -70,11 +80,35 @@ class Single(Executor):
             self._plan, self._outgrown = replace(self._plan, max_tokens=cap), 0
 
 
-class RowRequest(Request):
-    __slots__ = ("_executor", "position")
+class _Row(Request):
+    __slots__ = ("_executor", "_position")
 
     def __init__(self, executor: Single, position: int) -> None:
-        self._executor, self.position = executor, position
+        self._executor, self._position = executor, position
+
+    @property
+    def keys(self) -> tuple[bytes, ...]:  # type: ignore[override]
+        return (self._executor.job.plan.to_ask[self._position],)
 
     async def send(self, context: Context) -> bool:
-        return await self._executor.ask(self.position, context)
+        return await self._executor.ask(self._position, context)
+
+
+class _Trial(Request):
+    def __init__(
+        self, executor: Single, position: int, key: bytes, deliver: Callable[[int, Any, Run], None]
+    ) -> None:
+        self._executor, self._position, self.keys, self._deliver = executor, position, (key,), deliver
+
+    async def send(self, context: Context) -> bool:
+        job, position = self._executor.job, self._position
+        message = Message("user", job.plan.text(position))
+        runner = self._executor.runner(position, message, self.keys[0], context, False)
+        error = await job.drive(runner)
+        if runner.run.turns and not runner.run.cached:
+            job.add_detail(position, Detail.of(runner.run))
+        if error:
+            job.report(error, [])
+        else:
+            self._deliver(position, runner.loop.value, runner.run)
+        return error is None

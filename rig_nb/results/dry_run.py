@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rig_nb_providers.types.billing import Billing
 from rig_nb_providers.types.costs import total_cost
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import CompletionRequest
@@ -15,6 +16,7 @@ from rig_nb_providers.types.tokens import estimate_tokens
 from .viewable import Viewable
 
 if TYPE_CHECKING:
+    from rig_nb_widgets.elements import View
     from rig_nb_widgets.views import Drawable
 
 SHOWN_PROMPTS = 3
@@ -27,6 +29,7 @@ class Forecast(NamedTuple):
     model: Model
     each: Usage
     requests: int = 1
+    batch: bool = False
 
     @property
     def usage(self) -> Usage:
@@ -34,18 +37,45 @@ class Forecast(NamedTuple):
 
     @property
     def cost_usd(self) -> float | None:
-        cost = self.model.info.cost(self.each) if self.requests else 0.0
+        cost = self.model.info.cost(self.each, Billing(batch=self.batch)) if self.requests else 0.0
         return cost and cost * self.requests
+
+
+class Option(NamedTuple):
+    """One way to run a job, under the flags that ask for it. `seconds` is None for a batch."""
+
+    name: str
+    forecast: Forecast
+    seconds: float | None
+
+
+def options_view(options: Sequence[Option]) -> View:
+    from rig_nb_widgets.job import SavingState, savings_view
+
+    return savings_view(
+        [
+            SavingState(
+                model=option.forecast.model.id,
+                name=option.name,
+                requests=option.forecast.requests,
+                tokens=option.forecast.usage.total_tokens,
+                cost=option.forecast.cost_usd,
+                seconds=option.seconds,
+            )
+            for option in options
+        ]
+    )
 
 
 @dataclass(slots=True)
 class Estimate:
-    """One model's share. `prompts` are the first few, filled in."""
+    """One model's share. `prompts` are the first few, filled in, and `options` the job as asked and its savings."""
 
     forecast: Forecast
     prompts: list[str]
     system: str = ""
     notes: list[str] = field(default_factory=list)
+    options: Sequence[Option] = ()
 
 
 @dataclass(slots=True)
@@ -66,10 +96,24 @@ class DryRun(Viewable):
     def prompts(self) -> list[str]:
         return self.estimates[0].prompts
 
+    @property
+    def savings(self) -> Any:
+        """A DataFrame of each model's likely requests, tokens, cost and seconds: as asked, and with each saving."""
+        import pandas as pd
+
+        rows = [
+            (f.model.id, name, f.requests, f.usage.input_tokens, f.usage.output_tokens, f.cost_usd, seconds)
+            for estimate in self.estimates
+            for name, f, seconds in estimate.options
+        ]
+        names = ["model", "option", "requests", "input_tokens", "output_tokens", "cost_usd", "seconds"]
+        return pd.DataFrame(rows, columns=names).astype({"cost_usd": float, "seconds": float})
+
     def view(self) -> Drawable:
         from rig_nb_widgets.state import DryRunState
 
-        return [
+        options = [option for estimate in self.estimates for option in estimate.options]
+        cards = [
             DryRunState(
                 model=item.forecast.model.id,
                 prompts=item.prompts,
@@ -82,6 +126,7 @@ class DryRun(Viewable):
             )
             for item in self.estimates
         ]
+        return [options_view(options), *cards] if options else cards
 
 
 def forecast(model: Model, requests: Sequence[CompletionRequest]) -> Forecast:

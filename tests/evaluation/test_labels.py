@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 import rig_nb as rig
-from rig_nb.frames.parsing import folded, moment, number
+from rig_nb.frames.dates import moment
+from rig_nb.frames.numbers import number
+from rig_nb.frames.parsing import folded
 
 
 @pytest.fixture

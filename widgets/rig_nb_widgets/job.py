@@ -1,6 +1,9 @@
-"""An extraction: what it would send, its progress and its closing summary."""
+"""A job: what it would send, its progress and its closing summary."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from . import elements as el
 from .answer import notes_view, progress_view, system_view
@@ -26,7 +29,7 @@ def job_view(job: JobState) -> View:
         tokens(job.usage),
         dollars(job.cost) if job.cost is not None or not running or job.ok else "",
         duration(job.elapsed),
-        f"about {duration(max(job.time_left, 1))} left" if running and job.time_left is not None else "",
+        (job.activity or _time_left(job.time_left)) if running else "",
     )
     total = job.total or 1
     bar = el.bar(
@@ -61,6 +64,10 @@ def job_view(job: JobState) -> View:
     return View(html, text)
 
 
+def _time_left(seconds: float | None) -> str:
+    return "" if seconds is None else f"about {duration(max(seconds, 1))} left"
+
+
 def _is_running(job: JobState) -> bool:
     """Jobs that were started together end together, long after the quickest has its last row."""
     return job.status == "running" and job.pending > 0
@@ -77,7 +84,7 @@ def _verdict(job: JobState) -> tuple[str, str, Tone]:
         return f"{job.failed:,} of {rows} failed", "incomplete", "error"
     if not job.ok:
         return f"Nothing to read in {rows}", "empty", "warning"
-    return f"Extracted {rows}", "done", "good"
+    return f"{job.verb} {rows}", "done", "good"
 
 
 def dry_run_view(plan: DryRunState) -> View:
@@ -110,4 +117,37 @@ def _shortened(prompt: str) -> str:
         return prompt
     return (
         f"{clip(prompt, _PROMPT_CHARS)}\n[shortened here only: all {len(prompt):,} characters would be sent]"
+    )
+
+
+@dataclass(slots=True, kw_only=True)
+class SavingState:
+    """One way to run one model's job. `seconds` is None for a batch."""
+
+    model: str
+    name: str
+    requests: int
+    tokens: int
+    cost: float | None
+    seconds: float | None
+
+
+def savings_view(options: Sequence[SavingState]) -> View:
+    header = ["Model", "How", "Requests", "Tokens", "Cost", "Time"]
+    rows = [
+        [
+            option.model,
+            option.name,
+            f"{option.requests:,}",
+            f"{option.tokens:,}",
+            "unknown" if option.cost is None else dollars(option.cost),
+            "up to 24 h" if option.seconds is None else duration(max(option.seconds, 1)),
+        ]
+        for option in options
+    ]
+    table = el.table(header, rows, numeric=[False, False, True, True, True, True])
+    caveat = "These are estimates. Time depends on your rate limits."
+    return View(
+        el.card(el.heading("Likely cost and time"), table, el.muted(caveat)),
+        lines(el.text_table([header, *rows]), caveat),
     )

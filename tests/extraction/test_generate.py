@@ -1,0 +1,59 @@
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from support.server import Fail, Say, last_text
+
+import rig_nb as rig
+
+
+@pytest.fixture(autouse=True)
+def model(server):
+    server.answer = lambda body: f" {last_text(body).upper()}\n"
+    rig.configure(model="gpt-4o-mini")
+
+
+def test_the_prompt_is_sent_as_written_and_the_answer_replays(server):
+    frame = pd.DataFrame({"text": ["a", None, "a"]}, index=[7, 7, 1])
+    for _ in range(2):
+        result = rig.generate(frame, "say {text}", column="loud")
+        assert result["loud"].tolist() == ["SAY A", pd.NA, "SAY A"] and result.index.tolist() == [7, 7, 1]
+        assert result["rig_status"].tolist() == ["ok", "empty", "ok"]
+    [body] = server.requests
+    assert body["messages"] == [{"role": "user", "content": "say a"}]
+    assert not body.keys() & {"response_format", "temperature", "max_tokens", "max_completion_tokens"}
+
+
+def test_sharing_a_sampled_answer_is_told_and_can_be_refused(server, capsys):
+    rig.generate(["a"] * 3)
+    assert "dedupe=False" in capsys.readouterr().err
+    rig.generate(["a"] * 3, dedupe=False)
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("reply", [Say("Half an ans", finish="length"), Say(" "), Say(reasoning="Hm.")])
+def test_a_cut_or_empty_answer_is_not_ok(server, reply):
+    server.answer = lambda body: reply if last_text(body) != "b" else "fine"
+    assert rig.generate(["a", "b"], max_tokens=5)["rig_status"].tolist() == ["failed", "ok"]
+
+
+def test_examples_and_a_taken_name(server):
+    examples = pd.DataFrame({"text": ["x"], "answer": ["X"]})
+    result = rig.generate(pd.DataFrame({"text": ["a"], "answer": [1]}), "{text}", examples=examples)
+    assert [message["content"] for message in server.requests[0]["messages"]] == ["x", "X", "a"]
+    assert result[["answer", "answer_generated"]].values.tolist() == [[1, "A"]]
+
+
+def test_several_models_stand_side_by_side(server):
+    server.answer = lambda body: (
+        Fail(400) if (body["model"], last_text(body)) == ("gpt-4o", "b") else body["model"]
+    )
+    result = rig.generate(["a", "b"], model=["gpt-4o", "gpt-4o-mini"])
+    big, small = result.columns[1:3]
+    assert result[big].tolist() == ["gpt-4o", pd.NA] and result[small].tolist() == ["gpt-4o-mini"] * 2
+    assert result["rig_status"].tolist() == ["ok", "failed"] and result["rig_error"][1].startswith(big)
+    assert result[f"{big} cost_usd"][0] > result[f"{small} cost_usd"][0] > 0 < result[f"{big} latency_s"][0]
+
+
+def test_a_dask_frame_gives_a_lazy_column():
+    lazy = rig.generate(dd.from_pandas(pd.DataFrame({"text": list("abcd")}), npartitions=2), budget=1)
+    assert lazy.compute()["answer"].tolist() == list("ABCD")

@@ -1,0 +1,33 @@
+import json
+
+import pytest
+from support.server import Say
+
+import rig_nb as rig
+
+LABELS = [f"label_number_{n}" for n in range(40)]
+TEXTS = [f"text {n}" for n in range(1000)]
+
+
+def test_labels_are_said_once_where_the_model_is_shown_the_schema(server):
+    grammar_only = rig.model("custom/m", base_url=server.url)
+    for model in (rig.model("gpt-4o-mini", info=rig.ModelInfo(shows_schema=True)), grammar_only):
+        rig.extract(TEXTS[:1], {"label!": LABELS}, model=model)
+    assert [json.dumps(body).count(LABELS[-1]) for body in server.requests] == [1, 2]
+
+
+def test_a_dry_run_prices_each_saving_for_each_model(server):
+    plan = rig.evaluate(TEXTS, {"label!": LABELS}, models=["gpt-4o", "gpt-4o-mini"], rpm=100, dry_run=True)
+    table = plan.savings.set_index(["model", "option"])
+    for model in ("openai/gpt-4o", "openai/gpt-4o-mini"):
+        asked, packed = table.loc[model, "as asked"], table.loc[model, "--pack 25"]
+        assert (asked["requests"], packed["requests"]) == (1000, 40)
+        assert packed["cost_usd"] < asked["cost_usd"] / 2 and asked["seconds"] == 600 > 15 * packed["seconds"]
+    assert "--pack 25" in plan._repr_mimebundle_()["text/plain"] and not server.requests
+
+
+def test_the_estimate_is_from_the_real_usage_of_stored_rows(server):
+    server.answer = lambda _: Say('{"a": "x"}', usage=(700, 900))
+    rig.extract(TEXTS, "a", model="gpt-4o-mini", sample=5)
+    asked = rig.extract(TEXTS, "a", model="gpt-4o-mini", dry_run=True).savings.iloc[0]
+    assert asked["output_tokens"] == 995 * 900 and asked["input_tokens"] == pytest.approx(995 * 700, rel=0.01)
