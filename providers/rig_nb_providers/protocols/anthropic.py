@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from ..types.jsontext import json_text
 from ..types.messages import (
     Content,
     Document,
@@ -20,10 +16,12 @@ from ..types.messages import (
 )
 from ..types.request import CompletionRequest
 from . import claude, schemas
-from .assembly import Assembler, parse_arguments
-from .base import Encoded, ErrorReply, Target
+from .anthropic_reply import decode, stream_decoder
+from .base import Encoded, Target
 from .framing import ServerSentEvents
 from .normalize import NOTHING, HistoryRules, normalize
+
+__all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
 Framer = ServerSentEvents
 
@@ -96,7 +94,7 @@ def _block(part: Content, target: Target) -> Json | None:
         if part.details or (target.profile.claude and not part.signature):
             return part.details
         return {"type": "thinking", "thinking": part.text, "signature": part.signature or ""}
-    return _media(part, target)
+    return _media(part, target) if isinstance(part, Media) else None
 
 
 def _media(part: Media, target: Target) -> Json:
@@ -110,94 +108,3 @@ def _media(part: Media, target: Target) -> Json:
     )
     titled = {"title": part.name} if part.name and kind == "document" else {}
     return {"type": kind, "source": source, **titled}
-
-
-def decode(reply: Json, out: Assembler) -> None:
-    if reply.get("error"):
-        raise ErrorReply(reply)
-    reader = _Reader(out)
-    reader.message(reply)
-    blocks = reply["content"]
-    if out.finish == "length" and blocks and blocks[-1]["type"] == "tool_use":
-        # A call that the limit cut short comes as a valid object, with arguments missing.
-        out.call(len(blocks) - 1, None, None, None).unparsed = json_text(blocks[-1].get("input"))
-
-
-def stream_decoder(out: Assembler) -> Callable[[Json], None]:
-    return _Reader(out).event
-
-
-class _Reader:
-    def __init__(self, out: Assembler) -> None:
-        self._out = out
-        self._counts: dict[str, Any] = {}
-        self._server_blocks: dict[int, tuple[Json, list[str]]] = {}
-
-    def event(self, event: Json) -> None:
-        kind = event.get("type")
-        if kind == "content_block_delta":
-            self._delta(event.get("index", 0), event["delta"])
-        elif kind == "content_block_start":
-            self._block(event.get("index", 0), event["content_block"])
-        elif kind == "content_block_stop":
-            block, pieces = self._server_blocks.pop(event.get("index", 0), ({}, []))
-            if any(pieces):
-                block["input"] = parse_arguments("".join(pieces)) or {}
-        elif kind == "message_start":
-            self.message(event["message"])
-        elif kind == "message_delta":
-            self._state(event.get("delta") or {}, event.get("usage"))
-        elif kind == "message_stop":
-            self._out.finish = self._out.finish or "other"
-        elif kind == "error" or event.get("error"):
-            raise ErrorReply(event)
-
-    def message(self, message: Json) -> None:
-        self._out.message_id = self._out.response_id = message.get("id")
-        for index, block in enumerate(message.get("content") or ()):
-            self._block(index, block)
-        self._state(message, message.get("usage"))
-
-    def _block(self, index: int, block: Json) -> None:
-        out, kind = self._out, block["type"]
-        if kind == "text":
-            out.text(block.get("text") or "")
-        elif kind == "thinking":
-            out.reasoning(block.get("thinking") or "", index)
-            out.sign(index, block.get("signature"))
-        elif kind == "tool_use":
-            out.call(index, block.get("id"), block.get("name"), block.get("input") or None)
-        else:
-            # Redacted thinking, and the calls and results of tools that the server runs, go back as they came.
-            out.opaque(details=block)
-            self._server_blocks[index] = block, []
-
-    def _delta(self, index: int, delta: Json) -> None:
-        out, kind = self._out, delta.get("type")
-        if kind == "text_delta":
-            out.text(delta["text"])
-        elif kind == "thinking_delta":
-            out.reasoning(delta["thinking"], index)
-        elif kind == "signature_delta":
-            out.sign(index, delta["signature"])
-        elif kind == "input_json_delta" and index in self._server_blocks:
-            self._server_blocks[index][1].append(delta["partial_json"])
-        elif kind == "input_json_delta":
-            out.call(index, None, None, delta["partial_json"])
-
-    def _state(self, state: Json, usage: Json | None) -> None:
-        out, counts = self._out, self._counts
-        if reason := state.get("stop_reason"):
-            out.finish = claude.FINISH.get(reason, "other")
-            out.calls_void = reason in claude.VOID_CALLS
-        if reason == "refusal" and (why := (state.get("stop_details") or {}).get("explanation")):
-            out.refusal.append(why)
-        counts.update({key: value for key, value in (usage or {}).items() if value is not None})
-        read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-        out.count(
-            counts.get("input_tokens", 0) + read + written,
-            counts.get("output_tokens", 0),
-            read,
-            written,
-            counts.get("output_tokens_details", {}).get("thinking_tokens"),
-        )

@@ -23,11 +23,12 @@ from ..types.messages import (
 )
 from ..types.request import CompletionRequest
 from ..types.response import FinishReason
-from . import claude, schemas
+from . import bills, claude, schemas, sources
 from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, set_temperature
 from .framing import AwsFrames
 from .normalize import NOTHING, History, HistoryRules, normalize, result_text
+from .values import listed, object_in
 
 Framer = AwsFrames
 
@@ -146,7 +147,7 @@ def _block(part: Content, target: Target, numbers: Iterator[int]) -> Json | None
             return {"reasoningContent": part.details}
         signed = {"reasoningText": {"text": part.text, "signature": part.signature}}
         return {"reasoningContent": signed} if part.signature else None
-    return _media(part, target, numbers)
+    return _media(part, target, numbers) if isinstance(part, Media) else None
 
 
 def _media(part: Media, target: Target, numbers: Iterator[int]) -> Json:
@@ -176,6 +177,7 @@ def decode(reply: Json, out: Assembler) -> None:
             _read_reasoning(reasoning.get("reasoningText") or reasoning, index, out)
         elif cited := block.get("citationsContent"):
             out.text("".join([part.get("text", "") for part in cited.get("content") or ()]))
+            _cite(listed(cited.get("citations")), out)
         elif image := block.get("image"):
             out.media(f"image/{image['format']}", image["source"]["bytes"])
         else:
@@ -203,6 +205,8 @@ def stream_decoder(out: Assembler) -> Callable[[Json], None]:
                 out.call(index, None, None, delta["toolUse"].get("input"))
             elif "reasoningContent" in delta:
                 _read_reasoning(delta["reasoningContent"], index, out)
+            elif "citation" in delta:
+                _cite([delta["citation"]], out)
             elif "image" in delta:
                 images.setdefault(index, []).append(b64decode(delta["image"]["source"]["bytes"]))
             else:
@@ -214,6 +218,12 @@ def stream_decoder(out: Assembler) -> Callable[[Json], None]:
             _read_end(event, out)
 
     return read
+
+
+def _cite(citations: list[Json], out: Assembler) -> None:
+    out.citations += sources.citations(
+        citation | object_in(object_in(citation.get("location")).get("web")) for citation in citations
+    )
 
 
 def _read_reasoning(content: Json, index: int, out: Assembler) -> None:
@@ -228,6 +238,7 @@ def _read_end(end: Json, out: Assembler) -> None:
     if reason := end.get("stopReason"):
         out.finish = _FINISH.get(reason, "other")
         out.calls_void = reason in claude.VOID_CALLS
+    out.billing |= bills.of_bedrock(end)
     if usage := end.get("usage"):
         read, written = usage.get("cacheReadInputTokens") or 0, usage.get("cacheWriteInputTokens") or 0
         out.count((usage.get("inputTokens") or 0) + read + written, usage.get("outputTokens"), read, written)

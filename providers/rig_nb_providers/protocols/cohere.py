@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from ..types.messages import Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
 from ..types.request import CompletionRequest
 from ..types.response import FinishReason
-from . import schemas
+from . import schemas, sources
 from .assembly import Assembler
 from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .normalize import HistoryRules, normalize, result_text
 from .openai_shared import wrapped_call, wrapped_function
+from .values import has_error, listed, object_in
 
 Framer = ServerSentEvents
 
@@ -66,7 +66,7 @@ def _messages(turn: Message, target: Target) -> list[Json]:
             message.setdefault("tool_calls", []).append(wrapped_call(part))
         elif isinstance(part, Reasoning) and part.details:
             message["tool_plan"] = part.text
-        else:
+        elif isinstance(part, Text | Reasoning | Media):
             message.setdefault("content", []).append(_part(part, target))
     return [*results, {"role": turn.role, **message}] if message else results
 
@@ -82,7 +82,7 @@ def _part(part: Text | Reasoning | Media, target: Target) -> Json:
 
 
 def decode(reply: Json, out: Assembler) -> None:
-    if reply.get("error") or isinstance(reply["message"], str):
+    if has_error(reply) or isinstance(reply["message"], str):
         raise ErrorReply(reply)
     out.response_id = reply.get("id")
     _read_message(reply["message"], None, out)
@@ -92,7 +92,7 @@ def decode(reply: Json, out: Assembler) -> None:
 def stream_decoder(out: Assembler) -> Callable[[Json], None]:
     def read(event: Json) -> None:
         kind, delta = event.get("type"), event.get("delta") or {}
-        if event.get("error") or (kind is None and event.get("message")):
+        if has_error(event) or (kind is None and event.get("message")):
             raise ErrorReply(event)
         if kind == "message-start":
             out.response_id = event.get("id")
@@ -106,20 +106,21 @@ def stream_decoder(out: Assembler) -> Callable[[Json], None]:
 
 
 def _read_message(message: Json, index: Hashable, out: Assembler) -> None:
+    """A whole message has lists where an event has single objects."""
     if plan := message.get("tool_plan"):
         out.reasoning(plan, "plan").details = _PLAN
-    for position, part in enumerate(_listed(message.get("content"))):
+    for position, part in enumerate(listed(message.get("content"))):
         if thought := part.get("thinking"):
             out.reasoning(thought, (index, position))
         out.text(part.get("text") or "")
-    for position, call in enumerate(_listed(message.get("tool_calls"))):
+    for position, call in enumerate(listed(message.get("tool_calls"))):
         function = call.get("function") or {}
         out.call((index, position), call.get("id"), function.get("name"), function.get("arguments"))
-
-
-def _listed(value: Any) -> list[Json]:
-    """A whole message has lists where an event has single objects."""
-    return [value] if isinstance(value, dict) else value or []
+    for citation in listed(message.get("citations")):
+        pages = [
+            source.get("document") or source.get("tool_output") for source in listed(citation.get("sources"))
+        ]
+        out.citations += sources.citations(map(object_in, pages), citation.get("start"), citation.get("end"))
 
 
 def _read_end(end: Json, out: Assembler) -> None:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import mimetypes
-from collections.abc import Callable
-from itertools import count
 from urllib.parse import quote
 
-from ..types.messages import Content, Json, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.messages import Content, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
 from ..types.request import CompletionRequest
-from ..types.response import FinishReason
 from . import schemas
-from .assembly import MADE_UP_ID, Assembler
-from .base import Encoded, ErrorReply, Target, set_temperature
+from .assembly import MADE_UP_ID
+from .base import Encoded, Target, set_temperature
 from .framing import ServerSentEvents
+from .gemini_reply import decode, stream_decoder
 from .normalize import HistoryRules, normalize
+
+__all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
 Framer = ServerSentEvents
 
@@ -28,19 +28,6 @@ _USUAL_TYPES = {
     "Audio": "audio/mpeg",
     "Video": "video/mp4",
     "Document": "application/pdf",
-}
-_FINISH: dict[str, FinishReason] = {
-    "STOP": "stop",
-    "MAX_TOKENS": "length",
-    "CONTINUATION": "length",
-    "SAFETY": "content_filter",
-    "RECITATION": "content_filter",
-    "BLOCKLIST": "content_filter",
-    "PROHIBITED_CONTENT": "content_filter",
-    "SPII": "content_filter",
-    "MODEL_ARMOR": "content_filter",
-    "ESCALATION": "content_filter",
-    "PUP_LIMITED_DISABLED": "content_filter",
 }
 
 
@@ -146,6 +133,7 @@ def _part(part: Content, target: Target) -> Json:
     if isinstance(part, ToolResult):
         response = {"error" if part.is_error else "output": part.text}
         return {"functionResponse": {"name": part.name, "response": response, **_id(part.call_id, target)}}
+    assert isinstance(part, Media)
     if part.url:
         media_type = part.media_type or mimetypes.guess_type(part.url)[0] or _USUAL_TYPES[type(part).__name__]
         return {"fileData": {"mimeType": media_type, "fileUri": part.url}}
@@ -155,69 +143,3 @@ def _part(part: Content, target: Target) -> Json:
 def _id(id: str, target: Target) -> Json:
     """Without ids, which Vertex refuses, results are matched by name and order."""
     return {} if target.spec.auth == "google" or MADE_UP_ID.fullmatch(id) else {"id": id}
-
-
-def decode(reply: Json, out: Assembler) -> None:
-    stream_decoder(out)(reply)
-    if not reply.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
-        raise ValueError("it has no candidates")
-
-
-def stream_decoder(out: Assembler) -> Callable[[Json], None]:
-    keys = count()
-    thought: int | None = None  # the block that the next thought continues
-
-    def read_part(part: Json) -> None:
-        nonlocal thought
-        signature, text = part.get("thoughtSignature"), part.get("text")
-        if part.get("thought") and text:
-            thought = next(keys) if thought is None else thought
-            out.reasoning(text, thought).signature = signature
-            thought = None if signature else thought
-            return
-        thought = None
-        call, blob = part.get("functionCall"), None if part.get("thought") else part.get("inlineData")
-        if not (text or call or blob):
-            # An empty text part with a signature, or code that the server ran, goes back as it came.
-            if signature or part.keys() - {"text", "thought"}:
-                rest = {key: value for key, value in part.items() if key != "thoughtSignature"}
-                out.opaque(signature, rest or {"text": ""})
-            return
-        if signature:
-            out.opaque(signature)
-        if text:
-            out.text(text)
-        elif call:
-            out.call(next(keys), call.get("id"), call.get("name"), call.get("args") or {})
-        elif blob:
-            out.media(blob["mimeType"], blob["data"])
-
-    def read(chunk: Json) -> None:
-        if chunk.get("error"):
-            raise ErrorReply(chunk)
-        out.response_id = chunk.get("responseId") or out.response_id
-        for candidate in chunk.get("candidates") or ():
-            if candidate.get("index"):
-                continue
-            for part in (candidate.get("content") or {}).get("parts") or ():
-                read_part(part)
-            if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
-                out.finish = _FINISH.get(reason.removeprefix("IMAGE_"), "other")
-                out.calls_void = reason in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
-            break
-        feedback = chunk.get("promptFeedback") or {}
-        if (reason := feedback.get("blockReason")) and not reason.endswith("_UNSPECIFIED"):
-            out.finish = "content_filter"
-            out.refusal.append(feedback.get("blockReasonMessage") or f"The prompt was blocked ({reason}).")
-        usage = chunk.get("usageMetadata") or {}
-        if "promptTokenCount" in usage or "candidatesTokenCount" in usage:
-            thoughts = usage.get("thoughtsTokenCount") or 0
-            out.count(
-                (usage.get("promptTokenCount") or 0) + (usage.get("toolUsePromptTokenCount") or 0),
-                (usage.get("candidatesTokenCount") or 0) + thoughts,
-                usage.get("cachedContentTokenCount"),
-                0,
-                thoughts,
-            )
-
-    return read

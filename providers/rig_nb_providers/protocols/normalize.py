@@ -13,7 +13,19 @@ from dataclasses import dataclass
 from hashlib import blake2b
 
 from ..types.jsontext import json_text
-from ..types.messages import Content, Document, Image, Media, Message, Reasoning, Text, ToolCall, ToolResult
+from ..types.messages import (
+    Citation,
+    Content,
+    Document,
+    Image,
+    Media,
+    Message,
+    Reasoning,
+    Search,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from ..types.request import CompletionRequest, JsonSchema
 from .base import Target
 from .schemas import as_instruction
@@ -116,6 +128,7 @@ class _Normalizer:
             for part in message.content
             if not (type(part) is Text and not part.text.strip())
             and not (type(part) is Reasoning and part.issuer != self._target.issuer)
+            and not isinstance(part, Citation | Search)
         ]
         thoughts = [part for part in parts if type(part) is Reasoning]
         if len(thoughts) < len(parts):

@@ -6,7 +6,7 @@ import string
 from collections.abc import Callable
 from itertools import count
 
-from ..types.jsontext import write_json
+from ..types.jsontext import json_text, write_json
 from ..types.messages import Image, Json, Media, Message, Reasoning, ToolCall, ToolResult
 from ..types.request import CompletionRequest
 from ..types.response import FinishReason
@@ -15,6 +15,7 @@ from .base import Encoded, ErrorReply, Target, forces_call, narrowed_tools, set_
 from .framing import JsonLines
 from .normalize import HistoryRules, joined, normalize, result_text
 from .openai_shared import wrapped_function
+from .values import has_error, text_in
 
 Framer = JsonLines
 
@@ -103,12 +104,13 @@ def stream_decoder(out: Assembler) -> Callable[[Json], None]:
     keys = count()
 
     def read(chunk: Json) -> None:
-        if chunk.get("error"):
+        if has_error(chunk):
             raise ErrorReply(chunk)
         message = chunk.get("message") or {}
         if thought := message.get("thinking"):
             out.reasoning(thought)
-        out.text(message.get("content") or "")
+        content = message.get("content") or ""
+        out.text(json_text(content) if isinstance(content, dict) else text_in(content))
         for image in message.get("images") or ():
             out.media("image/png", image)
         for call in message.get("tool_calls") or ():

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
+from ..types.jsontext import json_text
 from ..types.messages import Json
 from ..types.response import FinishReason
+from . import bills, sources
 from .assembly import Assembler
 from .base import ErrorReply
+from .values import has_error, is_blank, listed, object_in, text_in
 
 _FINISH: dict[str, FinishReason] = {
     "stop": "stop",
@@ -30,13 +34,27 @@ _FINISH: dict[str, FinishReason] = {
     "refusal": "content_filter",
 }
 _BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")  # vLLM, Z.ai, DeepSeek
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")  # Gemini's and Copilot's signatures
 _BEYOND_TEXT = frozenset(
     {*_REASONING_FIELDS, *_OPAQUE_FIELDS}
-    | {"reasoning_details", "tool_calls", "function_call", "images", "audio"}
+    | {"reasoning_details", "tool_calls", "function_call", "images", "audio", "annotations"}
 )
 _BARE_COUNTS = {"prompt_tokens", "completion_tokens", "total_tokens"}
+_TEXT_PARTS = ("text", "output_text", None, "")
+_THOUGHT_PARTS = ("thinking", "reasoning", "reasoning_text", "summary", "summary_text", "thought")
+_PART_KEYS = {
+    "type",
+    "text",
+    "annotations",
+    "logprobs",
+    "thinking",
+    "reasoning",
+    "summary",
+    "refusal",
+    "image_url",
+}
+_SOURCE_FIELDS = frozenset({"citations", "search_results", "venice_parameters"})
 _NOTHING: Json = {}
 
 
@@ -96,30 +114,36 @@ class _Reader:
 
     def read(self, reply: Json) -> None:
         out, choices = self._out, reply.get("choices")
-        if reply.get("error") or (not choices and _is_error(reply)):
+        if has_error(reply) or (not choices and _is_error(reply)):
             raise ErrorReply(reply)
         out.response_id = reply.get("id") or out.response_id
         usage = reply.get("usage")
+        if "service_tier" in reply:
+            out.billing |= bills.tier(reply["service_tier"])
+        if not _SOURCE_FIELDS.isdisjoint(reply):
+            self._sources(reply)
         for choice in choices or ():
             if choice.get("index"):
                 continue
             reason = choice.get("finish_reason")
-            if choice.get("error"):
+            if has_error(choice):
                 raise ErrorReply(choice)
             if reason in _BROKEN_OFF:
                 raise ErrorReply({"error": f"The model failed part-way ({reason})."})
             # Beside `delta`, Perplexity's `message` repeats all that came before.
-            field = "message" if self._whole or "delta" not in choice else "delta"
+            field = "message" if self._whole or choice.get("delta") is None else "delta"
             if message := choice.get(field):
                 self._message(message)
-            if reason:
+            elif "text" in choice:  # as in the older Completions
+                out.text(text_in(choice["text"]))
+            if reason and reason != "null":
                 cut = _FINISH.get(str(choice.get("native_finish_reason")).lower()) == "length"
                 out.finish = "length" if cut else _FINISH.get(reason.lower(), "other")
             usage = usage or choice.get("usage")
             if self._whole:
                 break
         if usage := usage or (reply.get("x_groq") or _NOTHING).get("usage"):
-            _count(usage, out)
+            _count(reply, usage, out)
 
     def _message(self, message: Json) -> None:
         out, beyond_text = self._out, not _BEYOND_TEXT.isdisjoint(message)
@@ -128,9 +152,11 @@ class _Reader:
         content = message.get("content")
         if type(content) is str:
             out.text(content)
-        elif content:
-            for part in content:
+        elif content and _is_parts(content):
+            for part in listed(content):
                 self._part(part)
+        elif content:
+            out.text(json_text(content))
         if refusal := message.get("refusal"):
             out.refusal.append(refusal)
         if beyond_text:
@@ -142,19 +168,36 @@ class _Reader:
                 self._call(call)
             if function := message.get("function_call"):
                 self._call({"index": "only", "function": function})
+            if annotations := message.get("annotations"):
+                out.citations += sources.annotated(annotations)
 
-    def _part(self, part: Json) -> None:
-        out, kind = self._out, part.get("type")
-        if kind == "text":
-            out.text(part["text"])
+    def _sources(self, reply: Json) -> None:
+        """Pages listed beside the answer, which its text cites by number. Each chunk repeats the list."""
+        venice = object_in(reply.get("venice_parameters")).get("web_search_citations")
+        search = sources.search(None, reply.get("search_results") or reply.get("citations") or venice)
+
+        def keep() -> None:
+            self._out.search(search)
+            self._out.citations += sources.citations(search.sources)
+
+        if search.sources:
+            self._out.before_closing["sources"] = keep
+
+    def _part(self, part: Json | str) -> None:
+        out = self._out
+        if isinstance(part, str):
+            return out.text(part)
+        kind, image = part.get("type"), part.get("image_url")
+        if url := image.get("url") if isinstance(image, dict) else image:
+            out.image_at(url)
+        elif kind in _THOUGHT_PARTS or part.get("thought") is True:
+            details = self._note(text_in(part))
+            if kind == "thinking":  # Mistral wants it back in this form
+                details["field"] = "content"
+        elif kind in _TEXT_PARTS:
+            out.text(text_in(part.get("text")))
         elif kind == "refusal":
             out.refusal.append(part["refusal"])
-        elif kind == "thinking":
-            thinking = part["thinking"]
-            text = thinking if isinstance(thinking, str) else "".join([p.get("text", "") for p in thinking])
-            self._note(text)["field"] = "content"
-        elif image := part.get("image_url"):
-            out.image_at(image if isinstance(image, str) else image["url"])
 
     def _note(self, thought: str = "") -> Json:
         """Add to the reasoning, and give its details: what goes back with it, and in which field."""
@@ -165,16 +208,18 @@ class _Reader:
 
     def _reasoning(self, message: Json) -> None:
         for field in _REASONING_FIELDS:
-            if (thought := message.get(field)) and isinstance(thought, str):
+            if thought := text_in(message.get(field)):
                 self._note(thought)["field"] = field
                 self._thought_plainly = True
                 break
         for fragment in message.get("reasoning_details") or ():
+            if is_blank(fragment):
+                continue
             self._note("" if self._thought_plainly else fragment.get(_text_key(fragment)) or "")
             self._fragments.append(fragment)
-            self._out.before_closing = self._keep_fragments
+            self._out.before_closing["fragments"] = self._keep_fragments
         for field in _OPAQUE_FIELDS:
-            if value := message.get(field):
+            if not is_blank(value := message.get(field)):
                 self._note().setdefault("message", {})[field] = value
 
     def _keep_fragments(self) -> None:
@@ -184,6 +229,8 @@ class _Reader:
     def _call(self, call: Json) -> None:
         function = call.get("function") or _NOTHING
         id, name, index = call.get("id"), function.get("name"), call.get("index")
+        if not id and is_blank(function):
+            return
         slot = index if index is not None else id or (None if name else self._last_call)
         known = None if self._whole or slot is None else self._calls.get(slot)
         arguments = function.get("arguments")
@@ -196,6 +243,18 @@ class _Reader:
         if extra := call.get("extra_content"):
             self._out.opaque(details={"call": {"extra_content": extra}, "index": known.number})
         self._out.call(known.number, id, name, arguments)
+
+
+def _is_parts(content: Any) -> bool:
+    """Whether content is one part or a list of them. Otherwise it is a JSON answer that the server has parsed."""
+    if isinstance(content, list):
+        return any(isinstance(part, str) or object_in(part).keys() & {"type", "text"} for part in content)
+    kind = object_in(content).get("type")
+    return (
+        bool(kind)
+        and kind in (*_TEXT_PARTS, *_THOUGHT_PARTS, "refusal")
+        and {"type"} < content.keys() <= _PART_KEYS
+    )
 
 
 def _is_error(reply: Json) -> bool:
@@ -223,7 +282,7 @@ def _blocks(fragments: list[Json]) -> list[Json]:
     ]
 
 
-def _count(usage: Json, out: Assembler) -> None:
+def _count(reply: Json, usage: Json, out: Assembler) -> None:
     get = usage.get
     read, written = get("prompt_tokens") or 0, get("completion_tokens") or 0
     inputs, outputs = get("prompt_tokens_details") or _NOTHING, get("completion_tokens_details") or _NOTHING
@@ -243,3 +302,5 @@ def _count(usage: Json, out: Assembler) -> None:
     )
     stored = inputs.get("cache_write_tokens") or get("cache_creation_input_tokens")
     out.count(read, written, cached, stored, reasoning)
+    if not usage.keys() <= _BARE_COUNTS or "cost" in reply:
+        out.billing |= bills.of_openai(reply, usage, inputs, outputs)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 from ..types.jsontext import json_text
 from ..types.messages import Json
 from ..types.response import FinishReason
+from . import bills, sources
 from .assembly import Assembler
 from .base import ErrorReply
+from .values import has_error, listed, object_in, text_in
 
 _INCOMPLETE: dict[str | None, FinishReason] = {
     "max_output_tokens": "length",
@@ -49,6 +52,10 @@ class _Reader:
         self._aliases: dict[str, Hashable] = {}
         self._done: set[Hashable] = set()
         self._commented = False
+        self._length = 0  # of the answer's text so far
+        self._starts: dict[Hashable, int] = {}  # where each message's text begins in it
+        self._results: list[Json] = []  # of Perplexity's searches
+        self._searches = 0
 
     def event(self, event: Json) -> None:
         kind = event.get("type", "")
@@ -66,7 +73,7 @@ class _Reader:
             self.response({"status": kind.removeprefix("response."), **event["response"]})
         elif kind == "response.created":
             self._out.response_id = event["response"].get("id")
-        elif kind in ("error", "response.error") or event.get("error"):
+        elif kind in ("error", "response.error") or has_error(event):
             raise ErrorReply(event)
 
     def _key(self, event: Json, item_type: str, *ids: str | None) -> Hashable:
@@ -87,6 +94,8 @@ class _Reader:
         out = self._out
         self._told[key, field] += len(piece)
         if field == "text":
+            self._starts.setdefault(key, self._length)
+            self._length += len(piece)
             out.text(piece)
         elif field == "arguments":
             out.call(key, None, None, piece)
@@ -122,6 +131,10 @@ class _Reader:
         if kind == "message":
             self._complete(key, "text", _joined(item.get("content"), "text"))
             self._complete(key, "refusal", _joined(item.get("content"), "refusal"))
+            start = self._starts.get(key, self._length)
+            for piece in map(object_in, listed(item.get("content"))):
+                self._out.citations += sources.annotated(piece.get("annotations"), start)
+                start += len(text_in(piece.get("text")))
         elif kind == "function_call":
             arguments = item.get("arguments") or ""
             self._complete(
@@ -131,6 +144,13 @@ class _Reader:
                 self._out.call(key, None, None, None).unparsed = str(arguments)
         elif kind in _SERVER_ITEMS:
             self._out.opaque(details=item)
+            if kind == "web_search_call":
+                self._search(item)
+        elif kind == "search_results":
+            search = sources.search(item.get("queries"), item.get("results"))
+            self._out.search(search)
+            self._results += search.sources
+            self._searches += 1
         elif kind == "reasoning":
             self._complete(key, "summary", _joined(item.get("summary"), "text"))
             self._complete(key, "content", _joined(item.get("content"), "text"))
@@ -141,10 +161,18 @@ class _Reader:
         elif kind == "image_generation_call" and item.get("result"):
             self._out.media(f"image/{item.get('output_format') or 'png'}", item["result"])
 
+    def _search(self, item: Json) -> None:
+        """Opening a page that was found, or looking within it, is also such an item, and is not billed."""
+        action, failed = object_in(item.get("action")), item.get("status") == "failed"
+        if action.get("type", "search") == "search":
+            queries, results = action.get("queries") or action.get("query"), action.get("sources")
+            self._out.search(sources.search(queries, results, error="failed" if failed else None))
+            self._searches += 1
+
     def response(self, response: Json) -> None:
         out, status = self._out, response.get("status")
-        if response.get("error") or status == "failed":
-            raise ErrorReply(response if response.get("error") else {"error": "The response failed."})
+        if has_error(response) or status == "failed":
+            raise ErrorReply(response if has_error(response) else {"error": "The response failed."})
         out.response_id = response.get("id") or out.response_id
         if isinstance(thought := response.get("reasoning"), str):  # mistral.rs
             self._complete(None, "content", thought)
@@ -156,17 +184,27 @@ class _Reader:
         if status == "incomplete":
             out.finish = _INCOMPLETE.get((response.get("incomplete_details") or {}).get("reason"), "other")
         else:
-            out.finish = "stop" if status in ("completed", "done", None) else "other"
+            out.finish = "stop" if status in ("completed", "done", None, "") else "other"
+        # Perplexity's text cites its results by their numbers.
+        out.citations = out.citations or sources.citations(self._results)
+        out.billing |= bills.tier(response.get("service_tier"))
+        if self._searches:
+            out.billing["searches"] = self._searches
         if usage := response.get("usage"):
             inputs = usage.get("input_tokens_details") or {}
+            outputs = usage.get("output_tokens_details") or {}
+            out.billing |= bills.of_openai(response, usage, inputs, outputs)
             out.count(
                 usage.get("input_tokens"),
                 usage.get("output_tokens"),
-                inputs.get("cached_tokens"),
-                inputs.get("cache_write_tokens"),
-                (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+                inputs.get("cached_tokens") or inputs.get("cache_read_input_tokens"),
+                inputs.get("cache_write_tokens") or inputs.get("cache_creation_input_tokens"),
+                outputs.get("reasoning_tokens"),
             )
 
 
-def _joined(parts: list[Json] | None, field: str) -> str:
-    return "".join([part.get(field) or "" for part in parts or ()])
+def _joined(parts: Any, field: str) -> str:
+    """One field of each part. A bare string stands for a part of text."""
+    return "".join(
+        [text_in(({"text": part} if isinstance(part, str) else part).get(field)) for part in listed(parts)]
+    )

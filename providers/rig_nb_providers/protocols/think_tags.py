@@ -6,30 +6,53 @@ import re
 
 from ..types.events import Event, ReasoningDelta, TextDelta
 
-_TAGS = ("<think>", "<thinking>")
-_OPENING = re.compile(r"\s*<(think|thinking)>")
-_CLOSING = "</think>"
+_CLOSINGS = {
+    **{f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "reasoning")},
+    "<seed:think>": "</seed:think>",
+    "<mm:think>": "</mm:think>",  # MiniMax
+    "<|channel>thought": "<channel|>",  # Gemma
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",  # gpt-oss
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Cohere
+    "[THINK]": "[/THINK]",  # Mistral
+    "◁think▷": "◁/think▷",  # Kimi
+}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSINGS))})")
+# Some chat templates put one of these opening tags in the prompt, so that only the closing one comes.
+_IN_TEMPLATES = ("<think>", "<mm:think>", "<|channel>thought")
+_PLAIN_WORDS = ("<thought>", "<reasoning>")  # a prompt may ask for these as parts of the answer
 _MOST_HELD = 64
 
 
-def split_thinking(text: str, unfinished: bool, may_lack_opening: bool) -> tuple[str, str] | None:
+def _opening(text: str, prompt: bytes) -> re.Match[str] | None:
+    found = _OPENING.match(text)
+    return None if found and found[1] in _PLAIN_WORDS and found[1].encode() in prompt else found
+
+
+def _may_open(text: str) -> bool:
+    return any(tag.startswith(text.lstrip()) for tag in _CLOSINGS)
+
+
+def split_thinking(
+    text: str, prompt: bytes, unfinished: bool, may_lack_opening: bool
+) -> tuple[str, str] | None:
     """The reasoning and the answer, or None if the text is all answer.
 
     `unfinished` says that the model had more to say: it ran out of tokens, or went on to call a tool.
     """
-    if opening := _OPENING.match(text):
-        thought, closed, answer = text[opening.end() :].partition(f"</{opening[1]}>")
+    if opening := _opening(text, prompt):
+        thought, closed, answer = text[opening.end() :].partition(_CLOSINGS[opening[1]])
         return (thought.strip(), answer.lstrip()) if closed or unfinished else None
-    # Some chat templates put the opening tag in the prompt.
-    thought, closed, answer = text.partition(_CLOSING)
-    if may_lack_opening and closed and (unfinished or answer.strip()) and not _mentioned(thought, answer):
-        return thought.strip(), answer.lstrip()
+    for tag in _IN_TEMPLATES if may_lack_opening and "<" in text else ():
+        thought, closed, answer = text.partition(_CLOSINGS[tag])
+        if closed and (unfinished or answer.strip()) and not (tag in thought or _mentioned(thought, answer)):
+            return thought.strip(), answer.lstrip()
     return None
 
 
 def _mentioned(before: str, after: str) -> bool:
     """Whether the closing tag between these is quoted, in code, or a word in a sentence."""
-    if "<think>" in before or before.count("```") % 2 or before.count("~~~") % 2:
+    if before.count("```") % 2 or before.count("~~~") % 2:
         return True
     line = before.rpartition("\n")[2]
     if not line:
@@ -47,17 +70,18 @@ class LeadingThoughts:
     A missing opening tag shows only when the closing one comes, so that reasoning streams as text.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prompt: bytes) -> None:
+        self._prompt = prompt
         self._state, self._held, self._closing, self._trim = "start", "", "", False
 
     def feed(self, piece: str, last: bool) -> list[Event]:
         text, self._held = self._held + piece, ""
         events: list[Event] = []
         if self._state == "start":
-            if opening := _OPENING.match(text):
-                self._state, self._closing, self._trim = "thought", f"</{opening[1]}>", True
+            if opening := _opening(text, self._prompt):
+                self._state, self._closing, self._trim = "thought", _CLOSINGS[opening[1]], True
                 text = text[opening.end() :]
-            elif not last and len(text) < _MOST_HELD and any(tag.startswith(text.lstrip()) for tag in _TAGS):
+            elif not last and len(text) < _MOST_HELD and _may_open(text):
                 self._held = text
                 return events
             else:
@@ -67,11 +91,11 @@ class LeadingThoughts:
             if closed or last:
                 thought = thought.rstrip()
             else:
-                start = thought.rfind("<")
-                sure = (
-                    thought[:start] if start >= 0 and self._closing.startswith(thought[start:]) else thought
+                begun = next(
+                    n for n in reversed(range(len(self._closing))) if thought.endswith(self._closing[:n])
                 )
-                keep = max(len(sure.rstrip()), len(thought) - _MOST_HELD)
+                sure = thought[: len(thought) - begun]
+                keep = max(len(sure.rstrip()), len(sure) - _MOST_HELD)
                 thought, self._held = thought[:keep], thought[keep:]
             if thought:
                 events.append(ReasoningDelta(thought))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from .errors import ProviderError
-from .messages import Reasoning, Text, ToolCall
+from .messages import Citation, Reasoning, Search, Text, ToolCall
 from .response import CompletionResponse, Usage
 
 T = TypeVar("T")
@@ -61,13 +61,23 @@ class Progress:
 
 
 Event: TypeAlias = (
-    Start | TextDelta | ReasoningDelta | ToolCallDelta | ToolCall | Usage | Done | Retrying | Progress
+    Start
+    | TextDelta
+    | ReasoningDelta
+    | ToolCallDelta
+    | ToolCall
+    | Search
+    | Citation
+    | Usage
+    | Done
+    | Retrying
+    | Progress
 )
 Listener: TypeAlias = Callable[[Event], None]
 
 
 def closing_events(response: CompletionResponse) -> Iterator[Event]:
-    yield from response.tool_calls
+    yield from (part for part in response.content if isinstance(part, ToolCall | Search | Citation))
     yield response.usage
     yield Done(response)
 

@@ -105,13 +105,48 @@ class ToolResult:
         return text_of(self.content)
 
 
-Content: TypeAlias = Text | Media | Reasoning | ToolCall | ToolResult
+@dataclass(slots=True)
+class Citation:
+    """A web page that the answer rests on. `start` and `end` bound the words that it supports, if known.
+
+    They count characters in the text of the whole answer.
+    """
+
+    url: str
+    title: str = ""
+    start: int | None = None
+    end: int | None = None
+
+
+@dataclass(slots=True)
+class Search:
+    """A web search that the provider ran for the model.
+
+    Each of `sources` has the `url` and `title` of a page that was found. `suggestions` is the HTML of
+    the search suggestions that Google asks to have shown with a grounded answer.
+    """
+
+    queries: list[str] = field(default_factory=list)
+    sources: list[Json] = field(default_factory=list)
+    error: str | None = None
+    suggestions: str | None = field(default=None, repr=False)
+
+
+def cited_pages(citations: Iterable[Citation]) -> list[Citation]:
+    """The first citation of each page, in order."""
+    first: dict[str, Citation] = {}
+    for citation in citations:
+        first.setdefault(citation.url, citation)
+    return list(first.values())
+
+
+Content: TypeAlias = Text | Media | Reasoning | ToolCall | ToolResult | Citation | Search
 ContentLike: TypeAlias = "str | Content | Iterable[str | Content]"
 
 _ALLOWED: dict[str, tuple[type, ...]] = {
     "system": (Text,),
     "user": (Text, Media, ToolResult),
-    "assistant": (Text, Media, Reasoning, ToolCall),
+    "assistant": (Text, Media, Reasoning, ToolCall, Citation, Search),
 }
 
 
@@ -172,7 +207,19 @@ def well_formed(text: str) -> str:
 
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Message, Text, Image, Audio, Video, Document, Reasoning, ToolCall, ToolResult)
+    for kind in (
+        Message,
+        Text,
+        Image,
+        Audio,
+        Video,
+        Document,
+        Reasoning,
+        ToolCall,
+        ToolResult,
+        Citation,
+        Search,
+    )
 }
 _FIELDS = {kind: [item.name for item in fields(kind)] for kind in _TYPES.values()}
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeVar, get_args
 
 from .base_errors import InputError
 from .messages import Document, Json, Media, Message, ToolResult
+from .response import CompletionResponse
 
 T = TypeVar("T")
 Effort = Literal["off", "low", "medium", "high"]
 TOOL_MODES = ("auto", "none", "required")
+MAX_PAUSES = 10  # how often one turn may be resumed
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -64,7 +66,11 @@ class CompletionRequest:
 
     `tool_choice` is "auto", "none", "required" or a tool's name. `additional_params` is merged into the
     provider's request body. `reuse_prefix` says that all before the last message will be sent again,
-    so a provider whose prompt cache must be asked for should be asked.
+    so a provider whose prompt cache must be asked for should be asked. With `shared_messages`, only that many
+    leading messages will be, as in a job. `search` lets the model search the web.
+
+    `added` names those of "max_tokens", "temperature", "reasoning" and "tool_choice" that we chose and the
+    user did not. Only these may be lowered or left out when a server refuses them.
     """
 
     messages: Sequence[Message]
@@ -77,6 +83,11 @@ class CompletionRequest:
     reasoning: Effort | None = None
     additional_params: Json = field(default_factory=dict)
     reuse_prefix: bool = False
+    _: KW_ONLY
+    shared_messages: int | None = None
+    search: bool = False
+    added: frozenset[str] = frozenset()
+    resumes: bool = False
 
     def __post_init__(self) -> None:
         messages = self.messages
@@ -102,6 +113,10 @@ class CompletionRequest:
         if self.tool_choice not in (None, *TOOL_MODES, *names):
             choices = ", ".join([*TOOL_MODES, *names])
             raise InputError(f"tool_choice is one of {choices}; not {self.tool_choice!r}.")
+
+    def resumed(self, paused: CompletionResponse) -> CompletionRequest:
+        """The request that has the model go on with its paused answer to this one."""
+        return replace(self, messages=[*self.messages, paused.message], resumes=True)
 
     @property
     def schema(self) -> JsonSchema | None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
-from .messages import Content, Image, Message, Reasoning, ToolCall, text_of
+from .billing import Billing
+from .messages import Citation, Content, Image, Message, Reasoning, Search, ToolCall, text_of
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
 
@@ -44,6 +45,8 @@ class CompletionResponse:
 
     `raw` is the provider's parsed reply, or the list of a stream's events. `dropped` names the
     settings that this model could not take. `refusal` holds the words of a refusal, kept out of `text`.
+    `billing` is None when the counts in `usage` say all. A `paused` answer is unfinished: send
+    `request.resumed(response)` for the rest, and put the two together with `joined`.
     """
 
     content: tuple[Content, ...] = ()
@@ -55,6 +58,9 @@ class CompletionResponse:
     provider_request_id: str | None = None
     refusal: str = ""
     dropped: tuple[str, ...] = ()
+    _: KW_ONLY
+    billing: Billing | None = None
+    paused: bool = False
 
     def __post_init__(self) -> None:
         if self.finish_reason == "stop" or self.finish_reason == "tool_calls":
@@ -78,6 +84,32 @@ class CompletionResponse:
     @property
     def images(self) -> list[Image]:
         return [part for part in self.content if type(part) is Image]
+
+    @property
+    def citations(self) -> list[Citation]:
+        return [part for part in self.content if type(part) is Citation]
+
+    @property
+    def searches(self) -> list[Search]:
+        return [part for part in self.content if type(part) is Search]
+
+    def joined(self, rest: CompletionResponse) -> CompletionResponse:
+        """This paused answer and its continuation as one. Each was billed alone, so price them apart."""
+        shift = len(self.text)
+        moved = [
+            replace(part, start=part.start + shift, end=part.end + shift)
+            if type(part) is Citation and part.start is not None and part.end is not None
+            else part
+            for part in rest.content
+        ]
+        searches = sum(part.billing.searches for part in (self, rest) if part.billing)
+        return replace(
+            rest,
+            content=(*self.content, *moved),
+            usage=self.usage + rest.usage,
+            dropped=tuple(dict.fromkeys(self.dropped + rest.dropped)),
+            billing=Billing(searches=searches) if searches else None,
+        )
 
     @property
     def message(self) -> Message:
