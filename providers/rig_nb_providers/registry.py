@@ -28,7 +28,7 @@ from .catalog.directory import (
 )
 from .profiles.families import protocol_for
 from .remote.model import RemoteModel
-from .transport.endpoint import MAX_RETRIES, STALL_SECONDS, Endpoint
+from .transport.endpoint import MAX_RETRIES, Endpoint
 from .types.advice import command
 from .types.errors import InputError
 from .types.info import ModelInfo, Prices
@@ -52,7 +52,7 @@ __all__ = [
 
 # People set these for other work, such as downloading weights, so they do not choose where prompts go.
 _GENERAL_VARIABLES = ("GOOGLE_API_KEY", "HF_TOKEN", "AZURE_TOKEN")
-_NO_OPTIONS = (*[None] * 8, MAX_RETRIES, STALL_SECONDS)
+_NO_OPTIONS = (*[None] * 8, MAX_RETRIES, None, True)
 
 
 def model(
@@ -63,7 +63,8 @@ def model(
     protocol: str | None = None,
     transport: Any = None,
     max_retries: int = MAX_RETRIES,
-    timeout: float = STALL_SECONDS,
+    timeout: float | None = None,
+    stream: bool = True,
     headers: Mapping[str, str] | None = None,
     like: str | None = None,
     info: ModelInfo | None = None,
@@ -86,8 +87,10 @@ def model(
         Carries the requests in place of the built-in client.
     max_retries : int, default 4
         Further attempts after a passing fault.
-    timeout : float, default 600
-        The longest stall, in seconds.
+    timeout : float, optional
+        Bounds both a stall and the wait for an answer to begin, in seconds. By default 10 minutes and 1 hour.
+    stream : bool, default True
+        False asks for each answer whole, for a server or proxy whose streams are faulty.
     headers : dict, optional
         Headers to send with every request.
     like : str, optional
@@ -110,7 +113,19 @@ def model(
     >>> rig.model("custom/my-model", base_url="http://localhost:8000/v1", prices=rig.Prices(0.2, 0.8))
     <RemoteModel custom/my-model>
     """
-    options = (base_url, api_key, protocol, transport, headers, like, info, prices, max_retries, timeout)
+    options = (
+        base_url,
+        api_key,
+        protocol,
+        transport,
+        headers,
+        like,
+        info,
+        prices,
+        max_retries,
+        timeout,
+        stream,
+    )
     plain = options == _NO_OPTIONS
     if name is None:
         if base_url is not None or api_key is not None:
@@ -139,7 +154,7 @@ def model(
             spec,
             base_url=base_url,
             api_key=api_key,
-            protocol=protocol or protocol_for(spec, model_name),
+            protocol=protocol,
             transport=transport,
             max_retries=max_retries,
             timeout=timeout,
@@ -148,23 +163,39 @@ def model(
         if not isinstance(info, ModelInfo | None):
             raise InputError("Give info as ModelInfo(context_tokens=..., ...).")
         stated = replace(info or ModelInfo(), prices=prices) if prices is not None else info
-        found = on_endpoint(endpoint, model_name, endpoint.protocol, like=like, stated=stated)
+        found = on_endpoint(endpoint, model_name, protocol, like=like, stated=stated, stream=stream)
     if plain:
         remembered[name] = found, spec, _settings(spec)
     return found
 
 
 def on_endpoint(
-    endpoint: Endpoint, name: str, protocol: str, *, like: str | None = None, stated: ModelInfo | None = None
+    endpoint: Endpoint,
+    name: str,
+    protocol: str | None,
+    *,
+    like: str | None = None,
+    stated: ModelInfo | None = None,
+    stream: bool = True,
 ) -> Model:
-    """A model at this endpoint, with its credentials."""
+    """A model at this endpoint, with its credentials. Without a protocol, we choose one."""
     if like is None:
         known = facts.published(endpoint.spec.name, name)
     else:
         like, known = _original(like)
     known = facts.at_provider(known, endpoint.spec, name, endpoint.base_url)
     info = facts.overlaid(known, stated) if stated else known
-    return RemoteModel(endpoint, name, protocol, info, like=like, make_sibling=on_endpoint)
+    speaks = protocol or protocol_for(endpoint.spec, like or name, endpoint.address.root)
+    return RemoteModel(
+        endpoint,
+        name,
+        speaks,
+        info,
+        like=like,
+        protocol_given=bool(protocol),
+        stream=stream,
+        make_sibling=on_endpoint,
+    )
 
 
 def default_model() -> str:

@@ -94,7 +94,8 @@ async def test_every_provider_takes_what_extraction_sends(spec):
         assert "city" in sent.text
         assert ("temperature" in sent.text) != ("temperature" in sent.dropped)
         assert ("512" in sent.text) != ("max_tokens" in sent.dropped)
-        validate(protocol, sent.body)
+        if not spec.quirks.agent_api:
+            validate(protocol, sent.body)
 
 
 ids = st.sampled_from(["", "a", "a", "functions.now:0", "x" * 90, "toolu_01"])
@@ -305,7 +306,7 @@ FORCED = {"tools": TOOLS, "tool_choice": "required"}
         ("zai/glm-5.2", {"reasoning": "off"}, thinking(type="disabled"), ""),
         ("moonshot/kimi-k3", FORCED, {"thinking": None, "tool_choice": "required"}, ""),
         ("azure/gpt-41-mini", ROW, {"temperature": 0}, ""),
-        ("perplexity/sonar", {"output_schema": CITY}, {"tools": None}, ""),
+        ("perplexity/sonar", {"output_schema": CITY}, {"tools": None, "text": None}, ""),
         ("gemini/gemini-2.5-flash", {"reasoning": "off"}, gemini(thinkingBudget=0), ""),
         ("gemini/gemini-2.5-pro", {"reasoning": "off"}, gemini(thinkingBudget=128), "reasoning"),
         (

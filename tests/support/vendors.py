@@ -112,6 +112,7 @@ def _gemini(body, strict):
         "tools": list[t.Tool],
         "toolConfig": t.ToolConfig,
         "generationConfig": t.GenerationConfig,
+        "store": bool,
     }
     # Signatures are bytes to the SDK, and those in tests are not base64.
     text = json.dumps(body, default=str)

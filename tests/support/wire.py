@@ -180,6 +180,8 @@ class Server(httpx.AsyncBaseTransport):
         return registry.model(name, protocol=self.protocol, transport=self, **options)
 
     async def handle_async_request(self, request):
+        if request.method == "GET":  # a server of one's own is asked what it serves
+            return httpx.Response(404)
         body = json.loads(await request.aread())
         self.requests.append(request)
         self.bodies.append(body)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..auth.addresses import is_handed_on, is_self_hosted
+from ..profiles.families import at_perplexity, profile_of
 from ..profiles.limits import has_open_weights, limits_of
 from ..types.info import FREE, ModelInfo
 from ..types.spec import ProviderSpec
@@ -31,6 +32,22 @@ _OWN_SERVERS = ("llamacpp", "lmstudio", "mistralrs", "ollama", "vllm")
 @lru_cache(maxsize=1024)
 def published(provider: str, name: str) -> ModelInfo:
     """What the provider, or the model's maker, says of a model."""
+    if provider == "perplexity":
+        name = at_perplexity(name)
+    info, profile = _listed(provider, name), profile_of(name)
+    if info.reasoning is None and profile.reasons:
+        info = replace(info, reasoning=True)
+    if (
+        profile.shows_schema
+        and provider in _MAKERS + _GATEWAYS
+        and info != ModelInfo()
+        and info.schema is not False
+    ):
+        info = replace(info, shows_schema=True)
+    return info
+
+
+def _listed(provider: str, name: str) -> ModelInfo:
     if (provider, name) == ("azure", "gpt-4"):  # there, also the name of GPT-4 Turbo and its vision models
         return ModelInfo()
     seller = _SELLERS.get(provider)

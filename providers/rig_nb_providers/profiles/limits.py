@@ -63,12 +63,18 @@ _SNAPSHOT = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?"
 
 def limits_of(name: str) -> ModelInfo:
     """The facts of the first family that fits, however a cloud or gateway spells the model's name."""
+    return next((info for pattern, info in _FAMILIES if fits(pattern, name, by_initial=True)), ModelInfo())
+
+
+def fits(pattern: str, name: str, *, by_initial: bool = False) -> bool:
+    """Whether a name fits, without its vendor and date and with hyphens for dots.
+
+    `by_initial` compares the first letters first, which saves compiling most patterns.
+    """
     plain = _VENDOR.sub("", name.lower()).replace(".", "-")
-    for pattern, info in _FAMILIES:
-        # A look at the first letter saves compiling most of the patterns.
-        if plain[:1] == pattern[0] and re.fullmatch(f"({pattern}){_SNAPSHOT}", plain):
-            return info
-    return ModelInfo()
+    return (not by_initial or plain[:1] == pattern[0]) and bool(
+        re.fullmatch(f"({pattern}){_SNAPSHOT}", plain)
+    )
 
 
 def has_open_weights(name: str) -> bool:

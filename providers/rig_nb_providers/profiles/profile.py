@@ -23,26 +23,32 @@ class Profile:
     effort_by_name: bool = False  # its chat template takes an effort, where others take on or off
     schema: bool = True  # an output schema can be enforced
     schema_with_tools: bool = True
+    reasons: bool = False  # it is known to think, wherever it is hosted
     cache_marks: bool = False  # the request marks the end of the prefix to cache
 
     # OpenAI and xAI
     openai_reasoner: bool = False
     thinks_with_chat_tools: bool = True  # if not, it thinks beside tools only on Responses
     hosted: bool = False  # only its maker serves it, so a schema that is accepted is also enforced
+    responses_only_at: tuple[str, ...] = ()  # the providers that serve it fully only on Responses
 
     # Claude
     default_max_tokens: int = 8192
     thinks_by_default: bool = False
+    schema_limits: bool = True  # on the optional properties and unions in a schema
     hides_thinking: bool = False  # unless a summary is asked for
     binds_thinking: bool = False  # it refuses its own thinking once anything before that changes
 
     # Gemini
     least_thinking: int | str = 0  # the budget or level that stands for "off"
-    medium_level: str = "MEDIUM"
+    levels: Mapping[str, str] = field(default_factory=dict)  # the nearest for each that it lacks
     signs_calls: bool = True
+    search_with_tools: bool = True
+    one_search_fee: bool = False  # a prompt is billed once, however many searches it makes
 
     # On Bedrock
-    bedrock_thinking: Literal["nova", "flat"] | None = None
+    bedrock_thinking: Literal["nova", "flat", "nested"] | None = None
+    bedrock_schema: bool = True
     flags_tool_errors: bool = False
     streams_tool_calls: bool = True
 
@@ -53,6 +59,11 @@ class Profile:
     @property
     def openai(self) -> bool:
         return self.maker in ("gpt", "o")
+
+    @property
+    def shows_schema(self) -> bool:
+        """Whether its maker's API puts an output schema before the model, as well as enforcing it."""
+        return bool(self.maker)
 
     @property
     def always_thinks(self) -> bool:

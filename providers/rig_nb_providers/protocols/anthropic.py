@@ -15,6 +15,7 @@ from ..types.messages import (
     ToolResult,
 )
 from ..types.request import CompletionRequest
+from ..types.tokens import MOST_SEARCHES
 from . import claude, schemas
 from .anthropic_reply import decode, stream_decoder
 from .base import Encoded, Target
@@ -27,7 +28,7 @@ Framer = ServerSentEvents
 
 HEADERS = {"anthropic-version": "2023-06-01"}
 
-_RULES = HistoryRules(in_results=(Image, Document))
+_RULES = HistoryRules(in_results=(Image, Document), resumable=True)
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _THINKING = ("thinking", "redacted_thinking")
@@ -37,9 +38,13 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     history = normalize(request, target, _RULES)
     settings = claude.settings(request, target, history)
     betas = settings.pop("anthropic_beta", None)
+    schema, choice = (
+        claude.output_schema(request, target, history),
+        claude.tool_choice(request, target, history),
+    )
     messages = [_message(turn, target) for turn in history.turns]
     body = {"model": target.name, "messages": messages, **settings}
-    if schema := claude.output_schema(request, target, history):
+    if schema:
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
     if request.tools:
         body["tools"] = [
@@ -50,10 +55,14 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
             }
             for t in request.tools
         ]
-        if choice := claude.tool_choice(request, target, history):
+        if choice:
             body["tool_choice"] = (
                 {"type": _CHOICES[choice]} if choice in _CHOICES else {"type": "tool", "name": choice}
             )
+    if request.search:
+        body.setdefault("tools", []).append(
+            {"type": "web_search_20250305", "name": "web_search", "max_uses": MOST_SEARCHES}
+        )
     if history.system:
         body["system"] = history.system
     if request.reuse_prefix:
@@ -67,7 +76,14 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if stream:
         body["stream"] = True
     headers = HEADERS | {"anthropic-beta": ",".join(betas)} if betas else HEADERS
-    return Encoded(path="/v1/messages", body=body, streams=stream, dropped=history.dropped, headers=headers)
+    return Encoded(
+        path="/v1/messages",
+        body=body,
+        streams=stream,
+        max_tokens=settings["max_tokens"],
+        dropped=history.dropped,
+        headers=headers,
+    )
 
 
 def _message(turn: Message, target: Target) -> Json:

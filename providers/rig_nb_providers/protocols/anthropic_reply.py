@@ -86,10 +86,8 @@ class _Reader:
             if kind == "server_tool_use" and block.get("name") == "web_search":
                 self._search_call = self._search_calls[str(block.get("id"))] = block
             elif kind == "web_search_tool_result":
-                call, found = (
-                    self._search_calls.get(str(block.get("tool_use_id")), self._search_call),
-                    block.get("content"),
-                )
+                call = self._search_calls.get(str(block.get("tool_use_id")), self._search_call)
+                found = block.get("content")
                 query = object_in(call.get("input")).get("query")
                 out.search(sources.search(query, found, error=object_in(found).get("error_code")))
 

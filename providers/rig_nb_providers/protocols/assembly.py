@@ -56,6 +56,7 @@ class Assembler:
     response_id: str | None = None
     calls_void = False  # the provider says that they must not be run
     paused = False
+    most_billed_searches: int | None = None
 
     _usage: Usage | None = None
     _text: _Draft | None = None
@@ -211,6 +212,8 @@ class Assembler:
             content = _with_misplaced_answer(content)
         if self._searches or self.citations:
             content = [*self._searches, *content, *_placed(self.citations, removed, len(text_of(content)))]
+        if self.most_billed_searches and "searches" in self.billing:
+            self.billing["searches"] = min(self.billing["searches"], self.most_billed_searches)
         return CompletionResponse(
             content=tuple(content),
             finish_reason=finish,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Protocol
@@ -17,18 +18,38 @@ from .assembly import Assembler
 
 
 class Target:
-    """The model being addressed. Opaque reasoning goes back only if its issuer is this `issuer`."""
+    """The model being addressed. Opaque reasoning goes back only if its issuer is this `issuer`.
+
+    `refused` names the features that its server has turned down.
+    """
+
+    refused: frozenset[str] = frozenset()
 
     def __init__(
-        self, name: str, like: str | None, spec: ProviderSpec, base_url: str, protocol: str, info: ModelInfo
+        self,
+        *,
+        name: str,
+        like: str | None,
+        spec: ProviderSpec,
+        base_url: str,
+        protocol: str,
+        info: ModelInfo,
+        query: Sequence[str] = (),
     ) -> None:
         self.name, self.spec, self.quirks, self.base_url, self.info = name, spec, spec.quirks, base_url, info
+        self.id, self.protocol, self.query = f"{spec.name}/{name}", protocol, query
         self.profile = profile_of(like or name)
         self.takes_schema = spec.quirks.schema and info.schema is not False
         # A gateway serves several makers, and none of them can read another's signatures.
         self.issuer = f"{spec.name}:{protocol}:{self.profile.maker}"
         if base_url != spec.base_url:
             self.issuer += "@" + blake2b(base_url.encode(), digest_size=6).hexdigest()
+
+    def without(self, refused: frozenset[str]) -> Target:
+        target = copy(self)
+        target.refused = refused
+        target.takes_schema = self.takes_schema and not refused & {"json_schema", "json_mode"}
+        return target
 
     def refuses(self, part: Media) -> ProviderError:
         what = f"{type(part).__name__.lower()} files" + (
@@ -37,7 +58,7 @@ class Target:
         advice = " by URL. Attach the file's bytes" if part.url else ". Leave them out"
         return ProviderError(
             "unsupported",
-            f"{self.spec.name}/{self.name} cannot take {what}{advice}, or choose another model.",
+            f"{self.id} cannot take {what}{advice}, or choose another model.",
         )
 
 
@@ -48,6 +69,7 @@ class Encoded:
     path: str
     body: Json
     streams: bool
+    max_tokens: int | None  # the cap on the answer that the body sets
     dropped: Sequence[str] = ()
     headers: Mapping[str, str] | None = None
 

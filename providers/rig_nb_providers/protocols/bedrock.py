@@ -60,10 +60,9 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     tools = () if request.tool_choice == "none" else request.tools
     history = normalize(request, target, _CLAUDE_RULES if profile.claude else _RULES, calls=bool(tools))
     settings, numbers = _settings(request, target, history), count(1)
-    messages = [{"role": turn.role, "content": _blocks(turn, target, numbers)} for turn in history.turns]
-    body: Json = {"messages": messages, **settings}
+    body: Json = {"messages": [], **settings}
     if profile.claude or target.info.schema:
-        if schema := claude.output_schema(request, target, history):
+        if schema := claude.output_schema(request, target, history, profile.bedrock_schema):
             structure = {"jsonSchema": {"name": "answer", "schema": json_text(schema)}}
             body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
     elif (asked := request.schema) is not None:
@@ -82,13 +81,17 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
             body["toolConfig"]["toolChoice"] = (
                 {"any": {}} if choice == "required" else {"tool": {"name": choice}}
             )
+    body["messages"] = [
+        {"role": turn.role, "content": _blocks(turn, target, numbers)} for turn in history.turns
+    ]
     if history.system:
         body["system"] = [{"text": history.system}]
     if request.reuse_prefix and profile.cache_marks and not profile.openai:
         _mark_cache(body, history)
     stream = stream and (profile.streams_tool_calls or not tools)
     path = f"/model/{quote(target.name, safe='')}/{'converse-stream' if stream else 'converse'}"
-    return Encoded(path=path, body=body, streams=stream, dropped=history.dropped)
+    cap = body.get("inferenceConfig", {}).get("maxTokens")
+    return Encoded(path=path, body=body, streams=stream, max_tokens=cap, dropped=history.dropped)
 
 
 def _settings(request: CompletionRequest, target: Target, history: History) -> Json:
@@ -104,7 +107,8 @@ def _settings(request: CompletionRequest, target: Target, history: History) -> J
         if effort and nova and effort != "none":
             own = {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": effort}}
         elif effort and not nova:
-            own = {"reasoning_effort": effort}
+            nested = profile.bedrock_thinking == "nested"
+            own = {"reasoning": {"effort": effort}} if nested else {"reasoning_effort": effort}
         common = {"maxTokens": request.max_tokens} if request.max_tokens else {}
         sampled = profile.takes_temperature(effort) and not (nova and effort == "high")
         set_temperature(common, request, 1 if sampled else None, dropped)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..types.messages import Json, Message, Reasoning, ToolResult
-from ..types.request import CompletionRequest
+from ..types.messages import Content, Json, Message, Reasoning, ToolResult
+from ..types.request import CompletionRequest, JsonSchema
 from ..types.response import FinishReason
 from . import schemas
 from .base import Target, forces_call, set_temperature
@@ -36,7 +36,7 @@ def settings(request: CompletionRequest, target: Target, history: History) -> Js
         target.info.output_tokens or profile.default_max_tokens, _MOST_BY_DEFAULT
     )
     chosen = {"max_tokens": limit, **_thinking(request, target, history, limit)}
-    if profile.binds_thinking and any(Reasoning in map(type, turn.content) for turn in history.turns):
+    if profile.binds_thinking and any(_is_thinking(part) for turn in history.turns for part in turn.content):
         _loosen(chosen, history)
     thinks = chosen.get("thinking", {}).get("type") in ("enabled", "adaptive")
     set_temperature(
@@ -57,6 +57,11 @@ def tool_choice(request: CompletionRequest, target: Target, history: History) ->
     return None
 
 
+def _is_thinking(part: Content) -> bool:
+    """The work of the server's own tools is also kept as reasoning, and has another type."""
+    return type(part) is Reasoning and "thinking" in (part.details or {}).get("type", "thinking")
+
+
 def _loosen(chosen: Json, history: History) -> None:
     """Have thinking that no longer fits the conversation dropped. Without thinking, that falls to us."""
     thinking = chosen.setdefault("thinking", {"type": "adaptive"})
@@ -65,7 +70,7 @@ def _loosen(chosen: Json, history: History) -> None:
         chosen["anthropic_beta"] = [_BINDING_BETA]
     else:
         history.turns = [
-            Message(turn.role, [part for part in turn.content if type(part) is not Reasoning])
+            Message(turn.role, [part for part in turn.content if not _is_thinking(part)])
             for turn in history.turns
         ]
 
@@ -106,22 +111,30 @@ def _began_unthinking(history: History) -> bool:
     return at + 1 < len(turns) and type(turns[at + 1].content[0]) is not Reasoning
 
 
-def output_schema(request: CompletionRequest, target: Target, history: History) -> Json | None:
+def output_schema(
+    request: CompletionRequest, target: Target, history: History, served: bool = True
+) -> Json | None:
     """The schema to enforce. Where there can be none, the system text asks for it."""
     if (schema := request.schema) is None:
         return None
     profile = target.profile
-    able = target.takes_schema and profile.schema
-    strict = schema.adapted(schemas.for_claude) if able else None
+    strict = strict_schema(schema, target) if served and target.takes_schema else None
     # Other servers that speak this protocol may accept a schema and ignore it.
     if strict is None or not profile.claude:
         history.ask_for(schema, enforced=strict is not None)
     return strict
 
 
+def strict_schema(schema: JsonSchema, target: Target) -> Json | None:
+    if not target.profile.schema:
+        return None
+    return schema.adapted(schemas.for_claude if target.profile.schema_limits else schemas.for_later_claude)
+
+
 def cache_point(messages: list[Json], history: History) -> tuple[list[Json], int] | None:
     """The content that holds the end of the reusable prefix, and the position just after that end."""
-    blocks = messages[-1]["content"]
-    if len(blocks) > history.fresh:
-        return blocks, len(blocks) - history.fresh
-    return (messages[-2]["content"], len(messages[-2]["content"])) if len(messages) > 1 else None
+    turn = history.shared_turns
+    if history.shared_parts:
+        blocks = messages[turn]["content"]
+        return blocks, min(history.shared_parts, len(blocks))
+    return (messages[turn - 1]["content"], len(messages[turn - 1]["content"])) if turn else None

@@ -53,7 +53,9 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         body["thinking"] = {"type": "disabled" if effort == "none" else "enabled"}
         if effort in _BUDGETS:
             body["thinking"]["token_budget"] = min(_BUDGETS[effort], request.max_tokens or _BUDGETS[effort])
-    return Encoded(path="/v2/chat", body=body, streams=stream, dropped=history.dropped)
+    return Encoded(
+        path="/v2/chat", body=body, streams=stream, max_tokens=request.max_tokens, dropped=history.dropped
+    )
 
 
 def _messages(turn: Message, target: Target) -> list[Json]:

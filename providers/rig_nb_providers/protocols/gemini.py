@@ -33,7 +33,8 @@ _USUAL_TYPES = {
 
 def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     history = normalize(request, target, _RULES)
-    body: Json = {"contents": [content for turn in history.turns for content in _contents(turn, target)]}
+    # Unless told not to, Google keeps a paid project's requests. Vertex AI does not know the field.
+    body: Json = {} if target.spec.auth == "google" else {"store": False}
     config: Json = {}
     set_temperature(config, request, 2, history.dropped)
     if request.max_tokens:
@@ -43,7 +44,7 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     choice, schema = request.tool_choice, request.schema
     tools = () if choice == "none" and schema is not None else request.tools
     if schema is not None:
-        if target.takes_schema and (target.profile.schema_with_tools or not tools):
+        if target.takes_schema and (target.profile.schema_with_tools or not (tools or request.search)):
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = schema.adapted(schemas.for_gemini)
         else:
@@ -61,13 +62,28 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         if choice:
             named = {} if choice in _MODES else {"allowedFunctionNames": [choice]}
             body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES.get(choice, "ANY"), **named}}
+    if request.search:
+        _add_search(body)
+    body["contents"] = [content for turn in history.turns for content in _contents(turn, target)]
     if history.system:
         body["systemInstruction"] = {"parts": [{"text": history.system}]}
     if config:
         body["generationConfig"] = config
     action = "streamGenerateContent?alt=sse" if stream else "generateContent"
     path = f"{_model_path(target)}:{action}"
-    return Encoded(path=path, body=body, streams=stream, dropped=history.dropped)
+    return Encoded(
+        path=path, body=body, streams=stream, max_tokens=request.max_tokens, dropped=history.dropped
+    )
+
+
+def _add_search(body: Json) -> None:
+    if "tools" in body:
+        # Functions may stand beside a search only with this flag, which rules out the mode AUTO.
+        config = body.setdefault("toolConfig", {})
+        config["includeServerSideToolInvocations"] = True
+        if config.get("functionCallingConfig") == {"mode": "AUTO"}:
+            del config["functionCallingConfig"]
+    body.setdefault("tools", []).append({"googleSearch": {}})
 
 
 def _model_path(target: Target) -> str:
@@ -98,7 +114,8 @@ def _thinking(request: CompletionRequest, target: Target, dropped: list[str]) ->
         return {"thinkingLevel" if profile.thinking == "level" else "thinkingBudget": least}
     if profile.thinking == "budget":
         return {"thinkingBudget": _BUDGETS[asked], "includeThoughts": True}
-    level = profile.medium_level if asked == "medium" else asked.upper()
+    level = profile.levels.get(asked, asked).upper()
+    dropped += ["reasoning"] if asked in profile.levels else []
     return {"thinkingLevel": level, "includeThoughts": True}
 
 

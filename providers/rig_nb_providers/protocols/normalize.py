@@ -25,6 +25,7 @@ from ..types.messages import (
     Text,
     ToolCall,
     ToolResult,
+    cited_pages,
 )
 from ..types.request import CompletionRequest, JsonSchema
 from .base import Target
@@ -41,20 +42,35 @@ class HistoryRules:
     call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,64}")
     in_results: tuple[type[Media], ...] = ()
     own_media: bool = False
+    resumable: bool = False  # a paused turn goes back as the last one
     results_alone: bool = False  # only the model may follow a result
 
 
 @dataclass(slots=True, kw_only=True)
 class History:
-    """The last `fresh` parts of the last turn are this request's own; what precedes them may be cached."""
+    """Later requests repeat the first `shared_turns` turns and `shared_parts` parts of the next.
 
-    system: str
+    Without `system_role`, instructions lead the first turn. So call `instruct` before writing out the turns.
+    """
+
+    system: str = ""
     turns: Sequence[Message]
-    fresh: int
+    shared_turns: int
+    shared_parts: int = 0
     dropped: list[str]
+    system_role: bool = True
+    _instructions: int = 0
 
     def instruct(self, text: str) -> None:
-        self.system = f"{self.system}\n\n{text}" if self.system else text
+        if self.system_role:
+            self.system = f"{self.system}\n\n{text}" if self.system else text
+            return
+        parts = list(self.turns[0].content)
+        parts.insert(self._instructions, Text(text))
+        self.turns = [Message.user(parts), *self.turns[1:]]
+        self.dropped += [] if self._instructions else ["system"]
+        self._instructions += 1
+        self.shared_parts += not self.shared_turns
 
     def ask_for(self, schema: JsonSchema, enforced: bool = False) -> None:
         """Put the schema into the system text, for a provider that will not enforce it or may not."""
@@ -67,20 +83,36 @@ def normalize(request: CompletionRequest, target: Target, rules: HistoryRules, c
     """Without `calls`, past tool calls and results are told as text."""
     messages = request.conversation
     first = 1 if messages[0].role == "system" else 0
-    role = "system" if first else "user"
+    if _is_plain(messages):
+        system, turns = messages[0].text if first else "", messages[first:]
+        history = History(turns=turns, shared_turns=len(turns) - 1, dropped=[])
+    else:
+        calls = calls and target.quirks.tools and target.info.tools is not False
+        system = "\n\n".join(filter(str.strip, [joined(m.content) for m in messages if m.role == "system"]))
+        history = _Normalizer(request, target, rules, calls).run(messages)
+    if request.shared_messages is not None and len(request.messages) > request.shared_messages + 1:
+        # A row that is asked again, or that calls tools, has several turns of its own.
+        examples = sum(message.role == "assistant" for message in request.messages[: request.shared_messages])
+        history.shared_turns = min(2 * examples, history.shared_turns)
+        history.shared_parts = 0 if examples else len(request.documents)
+    if target.refused:
+        history.system_role = "system" not in target.refused
+    if system:
+        history.instruct(system)
+    return history
+
+
+def _is_plain(messages: Sequence[Message]) -> bool:
+    """Whether the messages already have the right shape, each with one piece of text."""
+    role = "system" if messages[0].role == "system" else "user"
     for message in messages:
         content = message.content
         if message.role != role or len(content) != 1:
-            break
+            return False
         if type(part := content[0]) is not Text or not part.text or part.text.isspace():
-            break
+            return False
         role = "assistant" if role == "user" else "user"
-    else:
-        if role == "assistant":
-            system = messages[0].text if first else ""
-            return History(system=system, turns=messages[first:], fresh=1, dropped=[])
-    calls = calls and target.quirks.tools and target.info.tools is not False
-    return _Normalizer(target, rules, calls).run(messages, len(request.messages[-1].content))
+    return role == "assistant"
 
 
 def joined(parts: Iterable[Content]) -> str:
@@ -88,19 +120,19 @@ def joined(parts: Iterable[Content]) -> str:
 
 
 class _Normalizer:
-    def __init__(self, target: Target, rules: HistoryRules, calls: bool) -> None:
-        self._target, self._rules, self._calls = target, rules, calls
+    def __init__(self, request: CompletionRequest, target: Target, rules: HistoryRules, calls: bool) -> None:
+        self._request, self._target, self._rules, self._calls = request, target, rules, calls
+        self._resumes = request.resumes and rules.resumable
         self._ids: set[str] = set()
         self._open: list[tuple[str, ToolCall]] = []  # calls that await results, with the ids they came with
         self._shown: list[Content] = []  # the model's own images, which the next user turn shows it
         self._dropped: list[str] = []
 
-    def run(self, messages: Sequence[Message], fresh: int) -> History:
-        system = "\n\n".join(filter(str.strip, [joined(m.content) for m in messages if m.role == "system"]))
+    def run(self, messages: Sequence[Message]) -> History:
         spoken = [message for message in messages if message.role != "system"]
         runs: list[tuple[str, list[Content]]] = [("user", [])]
         for message in spoken:
-            if parts := self._kept(message):
+            if parts := self._kept(message, paused=self._resumes and message is spoken[-1]):
                 if runs[-1][0] != message.role:
                     runs.append((message.role, []))
                 elif message.role == "assistant" and type(first := parts[0]) is Text:
@@ -109,8 +141,9 @@ class _Normalizer:
         if runs[-1][0] == "assistant":
             # Most providers refuse to finish a turn that the caller began.
             prefilled = spoken[-1].role == "assistant" and ToolCall not in map(type, runs[-1][1])
-            runs.append(("user", [Text("Continue.")] if prefilled else []))
-            self._dropped += ["prefill"] if prefilled else []
+            if not (prefilled and (self._resumes or self._target.quirks.prefill)):
+                runs.append(("user", [Text("Continue.")] if prefilled else []))
+                self._dropped += ["prefill"] if prefilled else []
         turns = [
             Message.user(self._user(parts)) if role == "user" else Message.assistant(self._assistant(parts))
             for role, parts in runs
@@ -118,11 +151,11 @@ class _Normalizer:
         if self._rules.results_alone:
             turns = [piece for turn in turns for piece in _apart(turn)]
         last = turns[-1].content
-        whole = ToolResult in map(type, last)
-        fresh = len(last) if whole else min(max(fresh, 1), len(last))
-        return History(system=system, turns=turns, fresh=fresh, dropped=self._dropped)
+        whole = ToolResult in map(type, last) or turns[-1].role == "assistant"
+        shared = 0 if whole else max(len(last) - max(len(self._request.messages[-1].content), 1), 0)
+        return History(turns=turns, shared_turns=len(turns) - 1, shared_parts=shared, dropped=self._dropped)
 
-    def _kept(self, message: Message) -> list[Content]:
+    def _kept(self, message: Message, paused: bool) -> list[Content]:
         parts = [
             _inlined(part)
             for part in message.content
@@ -130,6 +163,12 @@ class _Normalizer:
             and not (type(part) is Reasoning and part.issuer != self._target.issuer)
             and not isinstance(part, Citation | Search)
         ]
+        if paused:
+            return (
+                [*parts[:-1], Text(parts[-1].text.rstrip())] if parts and type(parts[-1]) is Text else parts
+            )
+        if Citation in map(type, message.content) and self._request.output_schema is None:
+            parts = _with_sources(parts, message)
         thoughts = [part for part in parts if type(part) is Reasoning]
         if len(thoughts) < len(parts):
             return parts
@@ -189,6 +228,16 @@ class _Normalizer:
         ]
         self._open = []
         return ordered + rest or [Text(NOTHING)]
+
+
+def _with_sources(parts: list[Content], message: Message) -> list[Content]:
+    """The cited pages, listed after the text unless it names them, so that any model can be asked about them."""
+    pages, text = cited_pages(part for part in message.content if type(part) is Citation), message.text
+    lines = [f"[{n}] {page.title} {page.url}" for n, page in enumerate(pages, 1) if page.url not in text]
+    for at, part in reversed(list(enumerate(parts))):
+        if lines and type(part) is Text:
+            return [*parts[:at], Text("\n".join([part.text, "", "Sources:", *lines])), *parts[at + 1 :]]
+    return parts
 
 
 def _apart(turn: Message) -> list[Message]:

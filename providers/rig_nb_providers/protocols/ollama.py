@@ -55,7 +55,9 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if request.max_tokens:
         options["num_predict"] = request.max_tokens
     options["num_ctx"] = _context(body, request.max_tokens or _USUAL_OUTPUT, target.info.context_tokens)
-    return Encoded(path="/api/chat", body=body, streams=stream, dropped=dropped)
+    return Encoded(
+        path="/api/chat", body=body, streams=stream, max_tokens=request.max_tokens, dropped=dropped
+    )
 
 
 def _context(body: Json, output: int, most: int | None) -> int:

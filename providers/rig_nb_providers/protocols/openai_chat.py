@@ -25,9 +25,17 @@ from . import claude
 from .base import Encoded, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .gemini import UNSIGNED
-from .normalize import HistoryRules, joined, normalize, result_text
+from .normalize import History, HistoryRules, joined, normalize, result_text
 from .openai_chat_reply import decode, stream_decoder
-from .openai_shared import JSON_OBJECT, output_format, wrapped_call, wrapped_function
+from .openai_shared import (
+    BREAKPOINT,
+    JSON_OBJECT,
+    OPENROUTER_SEARCH,
+    cache_options,
+    output_format,
+    wrapped_call,
+    wrapped_function,
+)
 
 __all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
@@ -57,16 +65,22 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         )
     if history.system:
         messages.append({"role": "system", "content": history.system})
-    for turn in history.turns:
+    marks = _cache_marks(request, target, history, body) if profile.cache_marks else None
+    for number, turn in enumerate(history.turns):
         content = turn.content
+        if marks and number == history.shared_turns:
+            if history.shared_parts:
+                parts = [_part(part, target) for part in content if isinstance(part, Text | Media)]
+                parts[: history.shared_parts][-1].update(marks)
+                messages.append({"role": "user", "content": parts})
+                continue
+            _mark_last(messages, marks)
         if len(content) == 1 and type(part := content[0]) is Text:
             messages.append({"role": turn.role, "content": part.text})
         elif turn.role == "user":
             messages += _user(content, target)
         else:
             messages.append(_assistant(turn, target))
-    if request.reuse_prefix and quirks.cache_marks and profile.claude and len(messages) > 1:
-        _mark_cache(messages)
     effort = _ask_to_reason(request, target, body, dropped) if request.reasoning or request.tools else None
     if request.temperature is not None:
         most = 1 if profile.claude else quirks.max_temperature
@@ -75,9 +89,14 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     if request.max_tokens:
         # A deployment's name need not say what it is, and at Azure every model knows the newer field.
         newer = azure or (profile.openai_reasoner and quirks.thinking != "object")
+        if "cap_field" in target.refused:
+            newer = not newer
+            dropped.append("the name of max_tokens")
         body["max_completion_tokens" if newer else "max_tokens"] = request.max_tokens
     if request.tools:
         _offer_tools(request, target, body)
+    if request.search:
+        body.setdefault("tools", []).append(OPENROUTER_SEARCH)
     if stream := stream and profile.streams:
         body["stream"] = True
         if quirks.stream_usage:
@@ -87,7 +106,7 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         # The stable version knows nothing of reasoning models.
         version = "2025-04-01-preview" if profile.openai_reasoner or effort else "2024-10-21"
         path = f"/openai/deployments/{quote(target.name, safe='')}{path}?api-version={version}"
-    return Encoded(path=path, body=body, streams=stream, dropped=dropped)
+    return Encoded(path=path, body=body, streams=stream, max_tokens=request.max_tokens, dropped=dropped)
 
 
 def _ask_to_reason(request: CompletionRequest, target: Target, body: Json, dropped: list[str]) -> str | None:
@@ -97,7 +116,7 @@ def _ask_to_reason(request: CompletionRequest, target: Target, body: Json, dropp
     # DeepSeek cannot be made to call a tool while it thinks, and OpenAI's later models reason
     # beside tools only on Responses.
     if (style == "switch" and forces_call(request)) or (
-        request.tools and style == "effort" and not profile.thinks_with_chat_tools
+        request.tools and style == "effort" and not (profile.thinks_with_chat_tools or profile.always_thinks)
     ):
         dropped += ["reasoning"] if asked not in (None, "off") else []
         asked = "off"
@@ -196,9 +215,24 @@ def _assistant(turn: Message, target: Target) -> Json:
     return message
 
 
-def _mark_cache(messages: list[Json]) -> None:
-    for message in reversed(messages[:-1]):
+def _cache_marks(request: CompletionRequest, target: Target, history: History, body: Json) -> Json | None:
+    """The fields that mark the end of a prefix to cache, where it must be marked."""
+    marks = None
+    if target.profile.claude and target.quirks.cache_marks:
+        marks = {"cache_control": claude.CACHE_CONTROL}
+    elif (
+        target.profile.openai
+        and target.spec.name in ("openai", "openrouter")
+        and target.base_url == target.spec.base_url
+    ):
+        body |= cache_options(request, history)
+        marks = BREAKPOINT
+    return marks if request.reuse_prefix else None
+
+
+def _mark_last(messages: list[Json], marks: Json) -> None:
+    for message in reversed(messages):
         if (content := message["content"]) and message["role"] != "tool":
             message["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            message["content"][-1]["cache_control"] = claude.CACHE_CONTROL
+            message["content"][-1].update(marks)
             return

@@ -186,7 +186,7 @@ class _Reader:
     def _part(self, part: Json | str) -> None:
         out = self._out
         if isinstance(part, str):
-            return out.text(part)
+            part = {"text": part}
         kind, image = part.get("type"), part.get("image_url")
         if url := image.get("url") if isinstance(image, dict) else image:
             out.image_at(url)

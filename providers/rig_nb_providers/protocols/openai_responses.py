@@ -5,11 +5,13 @@ from __future__ import annotations
 from ..types.jsontext import json_text
 from ..types.messages import Document, Image, Json, Media, Message, Reasoning, Text, ToolCall, ToolResult
 from ..types.request import TOOL_MODES, CompletionRequest
+from ..types.tokens import MOST_SEARCHES
+from . import perplexity
 from .base import Encoded, Target, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .normalize import NOTHING, History, HistoryRules, normalize, result_text
 from .openai_responses_reply import decode, stream_decoder
-from .openai_shared import JSON_OBJECT, function, output_format
+from .openai_shared import BREAKPOINT, JSON_OBJECT, OPENROUTER_SEARCH, cache_options, function, output_format
 
 __all__ = ["Framer", "decode", "encode", "stream_decoder"]
 
@@ -24,27 +26,29 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
     quirks, profile = target.quirks, target.profile
     history = normalize(request, target, _OPENAI_RULES if profile.openai else _RULES)
     dropped = history.dropped
-    items = [
-        item
-        for turn in history.turns
-        for item in (_user if turn.role == "user" else _assistant)(turn, target)
-    ]
-    body: Json = {"model": target.name, "input": items, "store": False}
+    body: Json = {"model": target.name, "input": [], "store": False}
     if named := output_format(request, target, history):
         body["text"] = {"format": named if named is JSON_OBJECT else {"type": "json_schema", **named}}
         # Local servers accept a schema on this protocol and ignore it.
-        if named is not JSON_OBJECT and request.schema and not profile.hosted:
+        if named is not JSON_OBJECT and request.schema and not (profile.hosted or quirks.agent_api):
             history.ask_for(request.schema, enforced=True)
+    groups = [(_user if turn.role == "user" else _assistant)(turn, target) for turn in history.turns]
+    system: list[Json] = []
     if quirks.subscription:
         body["instructions"] = history.system or "You are a helpful assistant."
     elif history.system:
-        items.insert(0, {"type": "message", "role": "system", "content": history.system})
-    if request.reuse_prefix and target.spec.name == "openai" and profile.cache_marks:
-        _mark_cache(items, history)
+        system.append({"type": "message", "role": "system", "content": history.system})
+    if profile.openai and profile.cache_marks and target.spec.name in ("openai", "azure", "openrouter"):
+        body |= cache_options(request, history)
+        if request.reuse_prefix:
+            _mark_cache(system, groups, history)
+    body["input"] = system + [item for group in groups for item in group]
     if effort := profile.effort(request.reasoning, target.info.reasoning, dropped):
-        body["reasoning"] = (
-            {"effort": effort} if request.reasoning == "off" else {"effort": effort, "summary": "auto"}
-        )
+        body["reasoning"] = {"effort": effort}
+        if request.reasoning != "off" and "summary" in target.refused:
+            dropped.append("reasoning summary")
+        elif request.reasoning != "off":
+            body["reasoning"]["summary"] = "auto"
     if profile.openai_reasoner or not (profile.openai or target.info.reasoning is False):
         body["include"] = ["reasoning.encrypted_content"]
     sampled = profile.takes_temperature(effort) and not quirks.subscription
@@ -60,10 +64,33 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         if choice := request.tool_choice:
             by_name = {"type": "function", "name": choice} if quirks.named_choice else "required"
             body["tool_choice"] = choice if choice in TOOL_MODES else by_name
+    if request.search:
+        _add_search(body, target)
+    if quirks.agent_api:
+        perplexity.respell(body)
     if stream := quirks.subscription or (stream and profile.streams):
         body["stream"] = True
-    path = "/openai/v1/responses" if target.spec.auth == "azure" else "/responses"
-    return Encoded(path=path, body=body, streams=stream, dropped=dropped)
+    return Encoded(
+        path=_path(target), body=body, streams=stream, max_tokens=request.max_tokens, dropped=dropped
+    )
+
+
+def _path(target: Target) -> str:
+    if target.spec.auth != "azure":
+        return perplexity.PATH if target.quirks.agent_api else "/responses"
+    # A URL from Azure's portal names a dated version of the API, which the path with /v1 refuses.
+    dated = any(pair.startswith("api-version=20") for pair in target.query)
+    return "/openai/responses" if dated else "/openai/v1/responses"
+
+
+def _add_search(body: Json, target: Target) -> None:
+    tools = body.setdefault("tools", [])
+    if target.spec.name == "openrouter":
+        tools.append(OPENROUTER_SEARCH)
+        return
+    tools.append({"type": "web_search"})
+    body["max_tool_calls"] = MOST_SEARCHES
+    body.setdefault("include", []).append("web_search_call.action.sources")
 
 
 def _user(turn: Message, target: Target) -> list[Json]:
@@ -114,13 +141,14 @@ def _assistant(turn: Message, target: Target) -> list[Json]:
     return items
 
 
-def _mark_cache(items: list[Json], history: History) -> None:
-    """Unasked, these models cache only the whole prompt, which the next row does not share."""
-    for item in reversed(items):
+def _mark_cache(system: list[Json], groups: list[list[Json]], history: History) -> None:
+    """Mark the end of the shared prefix. `groups` has each turn's items; the model's own take no mark."""
+    if history.shared_parts:
+        groups[history.shared_turns][-1]["content"][: history.shared_parts][-1].update(BREAKPOINT)
+        return
+    for item in reversed(system + [item for group in groups[: history.shared_turns] for item in group]):
         if item.get("role") == "system":
             item["content"] = [{"type": "input_text", "text": item["content"]}]
         if item.get("role") in ("system", "user"):
-            parts = item["content"][: -history.fresh] if item is items[-1] else item["content"]
-            if parts:
-                parts[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
-                return
+            item["content"][-1].update(BREAKPOINT)
+            return

@@ -159,7 +159,7 @@ def _depth(node: Json) -> int:
     return ("properties" in node) + max((_depth(child) for child in children if child), default=0)
 
 
-def for_claude(schema: Json) -> Json | None:
+def for_claude(schema: Json, limited: bool = True) -> Json | None:
     """Anthropic's strict mode: no recursion, at most 24 optional properties and 16 unions."""
     strict = _Subset(frozenset(), all_required=False).of(schema)
     if strict is None:
@@ -180,7 +180,11 @@ def for_claude(schema: Json) -> Json | None:
     for node in chain(*roots.values()):
         if "enum" in node and isinstance(node["type"], list):
             del node["type"]  # each value would be checked against the list as if that were one type
-    return strict if optional["#"] <= 24 and unions["#"] <= 16 else None
+    return strict if not limited or (optional["#"] <= 24 and unions["#"] <= 16) else None
+
+
+def for_later_claude(schema: Json) -> Json | None:
+    return for_claude(schema, limited=False)
 
 
 def for_cohere(schema: Json) -> Json | None:

@@ -2,39 +2,47 @@
 
 from __future__ import annotations
 
-from codecs import BOM_UTF8
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
-from .. import protocols
 from ..auth.addresses import is_handed_on, is_loopback
-from ..protocols.assembly import Assembler
-from ..protocols.base import ErrorReply, Target
-from ..protocols.framing import JsonLines
-from ..transport.body import Body
-from ..transport.classify import classify, request_id_of
+from ..profiles.families import protocol_for
+from ..profiles.retired import successor_of
+from ..protocols.base import Encoded, ErrorReply, Target
 from ..transport.endpoint import Endpoint
 from ..types.errors import ProviderError
-from ..types.events import closing_events, replay
+from ..types.events import Retrying
 from ..types.info import ModelInfo
-from ..types.jsontext import MISSHAPEN, parse_json, write_json
-from ..types.messages import Json
+from ..types.jsontext import MISSHAPEN, parse_json
+from ..types.messages import Document
 from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
-from . import preflight
-from .streaming import StreamReader
+from . import replies, served
+from .adaptation import Adaptations, digest, is_refusal
+from .codec import Codec, own_cap
+from .images import fit_images
+from .learner import Learner, learners
 
-_BLANK = b" \t\r\n" + BOM_UTF8
+_MOST_ADAPTATIONS = 8  # for one request
+# How long a job's other requests wait to see whether the first is refused.
+_TRIAL_SECONDS, _LOCAL_TRIAL_SECONDS = 1.0, 0.1
+_SILENT_SECONDS = 10  # for which a server that says nothing of its models is not asked again
 
 
 class RemoteModel(Model):
     """`like` is the known model that `name` stands for, if that is an alias.
 
+    `protocol_given` says that the user chose the protocol. Without `stream`, answers always come whole.
     `make_sibling` makes another model from this one's endpoint, a name and a protocol.
     """
+
+    awaits_admit = True
+    _silent_until = 0.0
 
     def __init__(
         self,
@@ -44,20 +52,50 @@ class RemoteModel(Model):
         info: ModelInfo,
         *,
         like: str | None = None,
+        protocol_given: bool = False,
+        stream: bool = True,
         make_sibling: Callable[[Endpoint, str, str], Model] | None = None,
     ) -> None:
         self.endpoint, self.provider, self.name, self.protocol = endpoint, endpoint.spec.name, name, protocol
-        self.like, self._make_sibling = like, make_sibling
-        self._wire = protocols.load(protocol)
-        self._target = Target(name, like, endpoint.spec, endpoint.base_url, protocol, info)
+        self.like, self._info, self._streams, self._make_sibling = like, info, stream, make_sibling
+        self._protocol_given = protocol_given or protocol != self._usual_protocol
+        self._codec = self._codec_on(protocol)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the endpoint knows how to leave its credentials out."""
+        options: dict[str, Any] = {"protocol_given": self._protocol_given, "stream": self._streams}
+        make = partial(type(self), like=self.like, make_sibling=self._make_sibling, **options)
+        return make, (self.endpoint, self.name, self.protocol, self._info)
 
     @property
     def info(self) -> ModelInfo:
-        return self._target.info
+        return self._info
+
+    @cached_property
+    def identity(self) -> str:
+        protocol = self.protocol
+        return f"{self.provider} {protocol} {self.endpoint.identity} {self.name} {self.like or ''}"
 
     @property
-    def identity(self) -> str:
-        return f"{self.provider} {self.protocol} {self.endpoint.base_url} {self.name} {self.like or ''}"
+    def identity_v1(self) -> str:
+        protocol = self.protocol
+        if not self._protocol_given and self.provider in ("azure", "copilot", "perplexity"):
+            codex = self.provider == "copilot" and "codex" in self.name
+            protocol = "openai-responses" if codex else "openai-chat"
+        return f"{self.provider} {protocol} {self.endpoint.base_url} {self.name} {self.like or ''}"
+
+    @property
+    def _usual_protocol(self) -> str:
+        return protocol_for(self.endpoint.spec, self.like or self.name, self.endpoint.address.root)
+
+    async def served(self) -> str | None:
+        if not served.may_change(self.endpoint, self.name) or monotonic() < self._silent_until:
+            return None
+        if said := await served.ask(self.endpoint, self.name):
+            self._learner.now_serves(said)
+        elif said == "":
+            self._silent_until = monotonic() + _SILENT_SECONDS
+        return said or None
 
     @cached_property
     def is_remote(self) -> bool:
@@ -68,100 +106,157 @@ class RemoteModel(Model):
         return self._make_sibling(self.endpoint, name, self.protocol) if self._make_sibling else None
 
     def expect(self, concurrency: int) -> None:
-        self.endpoint.pacer.expect(concurrency)
+        self.endpoint.pacer_for(self.name).expect(concurrency)
 
     async def responds(self) -> bool:
         return await self.endpoint.responds()
 
+    def encode(self, request: CompletionRequest) -> Encoded:
+        """What `complete` would send for an answer that is not streamed. Nothing is sent."""
+        encoded, data = self._codec_for(request).encode(request, False, self._learner.adaptations)
+        return replace(encoded, body=parse_json(data))
+
+    def decode(self, reply: Any, request: CompletionRequest | None = None) -> CompletionResponse:
+        """The response in a parsed reply to `encode(request)`. Raises `ProviderError` if it holds none."""
+        codec, sent = self._codec, b""
+        dropped: tuple[str, ...] = ()
+        if request is not None:
+            codec = self._codec_for(request)
+            encoded, sent = codec.encode(request, False, self._learner.adaptations)
+            dropped = tuple(encoded.dropped)
+        try:
+            codec.read(reply, out := codec.assembler(sent))
+            return out.response(reply, None, dropped)
+        except (ErrorReply, *MISSHAPEN) as fault:
+            raise replies.error_of(fault, codec.target, 200, {}) from None
+
+    def learn(self, error: ProviderError, request: CompletionRequest) -> bool:
+        """Adapt to the refusal of `encode(request)`. True if the request is now encoded in another way."""
+        codec, learner = self._codec_for(request), self._learner
+        sent = codec.encode(request, False, learner.adaptations)
+        if cure := self._cure(error, codec, request, False, learner.adaptations, sent):
+            learner.adaptations = cure
+        return cure is not None
+
     async def complete(
         self, request: CompletionRequest, options: CallOptions = DEFAULT_OPTIONS
     ) -> CompletionResponse:
-        target = self._target
-        if not target.spec.completes:
-            raise ProviderError("unsupported", f"{self.provider} offers only embeddings. Use rig.embed.")
-        preflight.check(request, self.id, target.info)
-        encoded = self._wire.encode(request, target, options.streamed)
-        extra = request.additional_params
-        body = write_json(_merged(encoded.body, extra) if extra else encoded.body)
-        listener = options.on_event if options.streamed else None
-
-        async def read(reply: Body) -> CompletionResponse:
-            out, dropped = Assembler(target.issuer, body), tuple(encoded.dropped)
-            request_id = request_id_of(reply.headers)
-            stream: StreamReader | None = None
-            try:
-                data, raw = await self._whole(reply, encoded.streams)
-                if raw is None:
-                    stream = StreamReader(self.id, self._wire, out, listener)
-                    await stream.follow(data, reply, marker_suffices=self.protocol == "openai-chat")
-                    raw = stream.log
-                elif isinstance(raw, list) and raw:  # Gemini's stream, when it is not sent as events
-                    decode = self._wire.stream_decoder(out)
-                    for chunk in raw:
-                        decode(chunk)
-                else:
-                    self._wire.decode(raw, out)
-                response = out.response(raw, request_id, dropped)
-            except (ProviderError, ErrorReply, EOFError, *MISSHAPEN) as fault:
-                if stream and fault is stream.listener_fault:
-                    raise
-                if isinstance(fault, EOFError) and stream and not (encoded.streams or stream.log):
-                    fault = ValueError("it is not JSON")
-                error = self._error(fault, reply)
-                error.provider_request_id = request_id
-                if stream:
-                    error.partial = stream.partial(request_id, dropped)
-                    # A listener has seen this text, and would see it twice after another attempt.
-                    error.retryable = error.retryable and not stream.started
-                raise error from None
-            if response.refusal:  # it will be shown as an error
-                response.refusal = self.endpoint.scrubbed(response.refusal)
-            if listener:
-                for event in closing_events(response) if stream else replay(self.id, response):
-                    listener(event)
-            return response
-
-        return await self.endpoint.exchange(
-            "POST", encoded.path, body, read, headers=encoded.headers, options=options
-        )
-
-    async def _whole(self, reply: Body, streams: bool) -> tuple[bytes, Any]:
-        """The bytes read, and the parsed reply unless it is a stream.
-
-        Only the body can tell: servers stream unasked, answer a streaming request whole, and mislabel both.
-        """
-        data = await reply.read()
-        while data and not (data := data.lstrip(_BLANK)):  # while a request waits, some servers send blanks
-            data = await reply.read()
-        lines = self._wire.Framer is JsonLines
-        if data[:1] not in (b"{", b"[") or (lines and streams):
-            return data, None
-        if more := await reply.read():
-            data += more + await reply.rest()
+        codec, learner, stream = self._codec_for(request), self._learner, options.streamed and self._streams
+        request = await fit_images(request, self.provider, self.like or self.name)
+        trial = None
+        if options.bulk:
+            if learner.trial:
+                await learner.wait()
+            if (shape := request.schema.adapted(digest) if request.schema else "") not in learner.tried:
+                learner.tried.add(shape)
+                trial = learner.begin_trial(self._trial_seconds())
+        adaptations, before, tries = learner.adaptations, None, 0
         try:
-            return data, parse_json(data)
-        except ValueError:
-            if lines:
-                return data, None
-            raise
+            while True:
+                sent = codec.encode(request, stream, adaptations)
+                try:
+                    return await self._exchange(codec, sent, options)
+                except ProviderError as error:
+                    if (tries := tries + 1) > _MOST_ADAPTATIONS or not is_refusal(error):
+                        raise
+                    if cure := self._cure(error, codec, request, stream, adaptations, sent):
+                        before = before or learner.adaptations
+                        adaptations, learner.adaptations = cure, replace(cure, cap=None)
+                    else:
+                        if before and error.category != "context_length":  # our changes were no cure
+                            learner.adaptations = before
+                        raise
+                    if trial:
+                        trial.deadline = monotonic() + _TRIAL_SECONDS
+                    if options.on_event:
+                        options.on_event(Retrying(error=error, delay=0))
+        finally:
+            if trial:
+                learner.end_trial(trial)
 
-    def _error(self, fault: Exception, reply: Body) -> ProviderError:
-        if isinstance(fault, ProviderError):
-            return fault
-        if isinstance(fault, ErrorReply):
-            return classify(self.provider, reply.status, fault.payload, reply.headers)
-        if isinstance(fault, EOFError):
-            return ProviderError(
-                "stream_cut", f"The stream from {self.provider} ended before the answer did."
+    async def _exchange(
+        self, codec: Codec, sent: tuple[Encoded, bytes], options: CallOptions
+    ) -> CompletionResponse:
+        encoded, body = sent
+        read = partial(replies.read, codec, encoded, body, options.on_event if options.streamed else None)
+        try:
+            response = await self.endpoint.exchange(
+                "POST", encoded.path, body, read, headers=encoded.headers, options=options, model=self.name
             )
-        message = f"The reply from {self.endpoint.base_url} is not valid {self.protocol} ({fault!r:.200})."
-        return ProviderError("bad_response", message, status=reply.status, retryable=True)
+        except ProviderError as error:
+            if error.category == "bad_answer" and error.partial:
+                # The server rejected the model's answer, and the caller judges it as it would any other.
+                return replace(error.partial, dropped=tuple(encoded.dropped))
+            if error.category == "unknown_model" and (successor := successor_of(self.provider, self.name)):
+                error.args = (
+                    f"{error}\n{self.name} is retired, or soon will be. Its successor is {successor}.",
+                )
+            raise
+        if response.refusal:  # it will be shown as an error
+            response.refusal = self.endpoint.scrubbed(response.refusal)
+        if response.finish_reason == "length" and "max_tokens" in response.dropped:
+            self._learner.forget_limits()
+        return response
+
+    def _cure(
+        self,
+        error: ProviderError,
+        codec: Codec,
+        request: CompletionRequest,
+        stream: bool,
+        used: Adaptations,
+        sent: tuple[Encoded, bytes],
+    ) -> Adaptations | None:
+        """The first change that alters what was refused: what others have learned since, or a new one."""
+        encoded, body = sent
+        known = replace(self._learner.adaptations, cap=used.cap)
+        for cure in (known, *known.after(error, request, own_cap(request, encoded))):
+            again, data = codec.encode(request, stream, cure)
+            if (again.path, data) != (encoded.path, body):
+                return cure
+        return None
+
+    def _trial_seconds(self) -> float:
+        if self.endpoint.address.root == self.endpoint.spec.base_url and self._info.schema:
+            return 0  # we know what this provider takes for this model
+        return _TRIAL_SECONDS if self.is_remote else _LOCAL_TRIAL_SECONDS
+
+    @cached_property
+    def _learner(self) -> Learner:
+        """It is shared by all models of one identity, unless a transport stands between us and the URL."""
+        if self.endpoint.transport is not None:
+            return Learner()
+        return learners.setdefault(self.identity, Learner())
+
+    def _codec_for(self, request: CompletionRequest) -> Codec:
+        """OpenAI searches, and Azure reads a PDF, only on Responses. So we go there unless told otherwise."""
+        if not self.endpoint.spec.completes:
+            raise ProviderError("unsupported", f"{self.provider} offers only embeddings. Use rig.embed.")
+        needs_responses = (
+            request.search if self.provider == "openai" else self.provider == "azure" and _has_pdf(request)
+        )
+        return self._responses_codec if needs_responses and not self._protocol_given else self._codec
+
+    @cached_property
+    def _responses_codec(self) -> Codec:
+        return self._codec_on("openai-responses")
+
+    def _codec_on(self, protocol: str) -> Codec:
+        endpoint = self.endpoint
+        target = Target(
+            name=self.name,
+            like=self.like,
+            spec=endpoint.spec,
+            base_url=endpoint.base_url,
+            query=endpoint.address.query,
+            protocol=protocol,
+            info=self._info,
+        )
+        return Codec(target)
 
 
-def _merged(body: Json, extra: Json) -> Json:
-    """`extra` laid over `body`, object by object, so that one nested setting does not displace the others."""
-    merged = dict(body)
-    for key, value in extra.items():
-        both = isinstance(value, dict) and isinstance(body.get(key), dict)
-        merged[key] = _merged(body[key], value) if both else value
-    return merged
+def _has_pdf(request: CompletionRequest) -> bool:
+    parts = (part for message in request.conversation for part in message.content)
+    return any(
+        type(part) is Document and (part.url or part.media_type == "application/pdf") for part in parts
+    )

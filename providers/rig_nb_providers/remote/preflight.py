@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..protocols.base import Target
 from ..types.errors import ProviderError
 from ..types.info import ModelInfo
 from ..types.messages import Content, Document, Image, Text, ToolResult
@@ -31,6 +32,27 @@ def check(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:
                 plain = False
     if not plain or (info.context_tokens and characters > info.context_tokens):
         _check_content(request, model_id, info)
+
+
+def check_search(request: CompletionRequest, target: Target) -> None:
+    if not request.search:
+        return
+    protocols = target.spec.searches_on
+    if not protocols:
+        raise cannot_search(target.id)
+    if target.protocol not in protocols:
+        raise _unsupported(f"{target.id} searches the web only with protocol={protocols[0]!r}.")
+    if request.tools and not target.profile.search_with_tools:
+        raise _unsupported(
+            f"{target.id} cannot both search and call tools. Leave one out, or choose a later model."
+        )
+
+
+def cannot_search(model_id: str) -> ProviderError:
+    return _unsupported(
+        f"{model_id} cannot search the web. Leave out search, or choose a model at "
+        "openai, anthropic, gemini, perplexity or openrouter."
+    )
 
 
 def _check_content(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:

@@ -44,7 +44,7 @@ class StreamReader:
                             idle = payload.get("type") in _KEEP_ALIVES
                 if not idle:
                     self._tell(last=False)
-                    body.progressed()
+                    body.progressed(answering=self._out.has_content)
                 try:
                     data = await body.read()
                 except ProviderError:

@@ -34,6 +34,8 @@ class Quirks:
     cache_marks: bool = False  # openai-chat hands Anthropic's `cache_control` on to Claude
     max_temperature: float | None = 2  # None: the models' temperatures are fixed
     stream_usage: bool = True  # takes `stream_options`
+    prefill: bool = False  # the server finishes an assistant turn that the caller began
+    agent_api: bool = False  # Perplexity's form of Responses
     subscription: bool = False  # always streams; takes no system role, temperature or output limit
 
 
@@ -45,6 +47,7 @@ class ProviderSpec:
     first found wins. `embed_batch` is the most texts in one embedding request, or 0 for no embeddings.
     `bare_names` are prefixes of model names that mean this provider when none is given.
     `alternatives` gives the base URL of each further protocol. `checked` is what the row was tested on.
+    `searches_on` names the protocols on which it can search the web for a model.
     """
 
     name: str
@@ -62,3 +65,4 @@ class ProviderSpec:
     quirks: Quirks = Quirks()
     alternatives: Mapping[str, str] = field(default_factory=dict)
     checked: tuple[Checked, ...] = ("docs",)
+    searches_on: tuple[str, ...] = ()

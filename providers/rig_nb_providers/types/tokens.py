@@ -70,7 +70,7 @@ def dearest_billing(request: CompletionRequest, batch: bool = False) -> Billing:
 def _searches(request: CompletionRequest) -> bool:
     """Whether the provider may search the web, which `params` can also ask for in its own words."""
     params = request.additional_params
-    return bool(params) and bool(_SEARCH_TOOL.search(str([*params, params.get("tools")])))
+    return request.search or bool(params and _SEARCH_TOOL.search(str([*params, params.get("tools")])))
 
 
 def _pages(file: Media) -> int | None:
