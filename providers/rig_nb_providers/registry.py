@@ -146,9 +146,9 @@ def model(
             raise InputError(
                 "local takes no options. For a server of your own, use 'custom/NAME' and base_url=."
             )
-        from .local.model import LocalModel
+        from .local.model import local_model
 
-        found = LocalModel(model_name)
+        found = local_model(model_name)
     else:
         endpoint = connect(
             spec,
