@@ -91,10 +91,6 @@ class Endpoint:
         """Providers count their limits by model and key."""
         return pacer_for((self._pacer_key, model, self.credentials.account))
 
-    @property
-    def pacer(self) -> Pacer:
-        return self.pacer_for("")
-
     def exchange(
         self,
         method: str,
@@ -193,22 +189,22 @@ class Endpoint:
             "GET" if body is None else "POST", path, body, read, headers=headers, options=options, model=model
         )
 
-    async def probe(self, path: str, *, versioned: bool = True) -> Any:
-        """The JSON at a path, from one quick GET that is neither paced nor retried.
+    async def probe(self, path: str, body: bytes | None = None, *, versioned: bool = True) -> Any:
+        """The JSON at a path, from one quick request that is neither paced nor retried. With a body, it is a POST.
 
         It is `{}` if the server refuses, and None if the server is down, slow or says something else. Without
         `versioned`, the path is taken from above a base URL's "/v1".
         """
         require_allowed(self.spec.name)
-        url, pool = self._url(path), current_pool()
+        method, url, pool = "GET" if body is None else "POST", self._url(path), current_pool()
         if not versioned:
             url = self.address._replace(root=self.address.root.removesuffix("/v1")).url(path)
         host = await pool.wait(self._route.origin, 0, urgent=True)
         timer = Timer(Timers(), None, None, 0)
         try:
             async with asyncio.timeout(_QUICK_SECONDS):
-                sent = self._merge(await self.credentials.fetch("GET", url, None))
-                reply = await self._http.send(host, "GET", url, sent, None)
+                sent = self._merge(await self.credentials.fetch(method, url, body))
+                reply = await self._http.send(host, method, url, sent, body)
                 try:
                     if 200 <= reply.status < 300:
                         return parse_json(await Body(reply, timer).rest())
