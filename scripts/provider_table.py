@@ -12,7 +12,12 @@ CHECKED = {"recordings": "recordings", "server": "a real server", "docs": "its d
 
 
 def cells(spec: ProviderSpec) -> list[str]:
-    offers = {"completion": spec.completes, "embeddings": spec.embed_batch, "listing": spec.lists_models}
+    offers = {
+        "completion": spec.completes,
+        "embeddings": spec.embed_batch,
+        "listing": spec.lists_models,
+        "search": spec.searches_on,
+    }
     variables = " or ".join(f"`{name}`" for name in spec.key_env)
     return [
         f"`{spec.name}`",

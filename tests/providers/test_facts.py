@@ -129,7 +129,7 @@ def test_only_ones_own_server_is_free():
 
 
 def test_a_providers_quirks_limit_its_models():
-    assert model("deepseek-v4-flash").info.schema is model("perplexity/sonar").info.tools is False
+    assert model("deepseek-v4-flash").info.schema is model("mira/m").info.tools is False
 
 
 def test_users_supply_facts():
