@@ -234,10 +234,14 @@ async def test_loading_can_be_interrupted(tmp_path, monkeypatch):
     assert not psutil.pid_exists(int(marks[0].name.removeprefix("pid")))
 
 
-async def test_an_engine_that_died_is_loaded_again():
+async def test_an_engine_that_dies_is_explained_and_loaded_again():
     async with SMALL.running() as running:
-        running._process.kill()
-        running._process.wait()
+        pass
+    with pytest.raises(ProviderError, match="has ended"):
+        async for event in SMALL.stream(ask("Count.", **ENDLESS)):
+            if isinstance(event, TextDelta):
+                running._process.kill()
+                running._process.wait()
     assert "Paris" in (await SMALL.complete(ask(CAPITAL))).text
 
 

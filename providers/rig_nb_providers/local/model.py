@@ -21,6 +21,7 @@ from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
 from ..types.spec import ProviderSpec, Quirks
 from .embedding import LocalEmbeddingModel
+from .prefill import prefilled
 from .prepare import CHAT_EXTRA, import_part, model_file
 from .queue import exclusive
 from .weights import DEFAULT_ENCODER, ENCODERS, SMOLLM3, Checkpoint, GgufFile, find_encoder, parse
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 CONTEXT_TOKENS = 8192
-SPEC = ProviderSpec("local", needs_key=False, quirks=Quirks(files=False, thinking="template"))
+SPEC = ProviderSpec("local", needs_key=False, quirks=Quirks(files=False, thinking="template", prefill=True))
 STALL_SECONDS = 3600  # a slow processor can take many minutes to read a full context
 # SmolLM3 knows no levels of effort, so each is a limit on the tokens that it may think for.
 THINKING_TOKENS = {"low": 512, "medium": 2048, "high": 6144}
@@ -62,6 +63,7 @@ class LocalModel(Model):
     """`name` is what follows `local/`: a built-in model, a GGUF's path, or its name on Hugging Face."""
 
     provider = "local"
+    awaits_admit = True
     max_concurrency = 1  # each further slot would read the shared prefix again, and divide the context
 
     def __init__(self, name: str = "") -> None:
@@ -86,12 +88,16 @@ class LocalModel(Model):
         from ..remote.model import RemoteModel
         from ..transport.endpoint import Endpoint
 
+        if request.search:
+            raise preflight.cannot_search(self.id)
         preflight.check(request, self.id, self.info)
         if request.tool_choice == "none":
             # The template would still offer the tools, and a call would come back as text.
             request = replace(request, tools=(), tool_choice=None)
         if self._weights == SMOLLM3:
             request = _with_thinking_limit(request)
+        if self._template and not options.streamed:  # a stream would leave the prefilled text out
+            request = prefilled(request)
         async with self.running(options.on_event) as engine:
             # The one retry is for a pooled connection that the server has just closed.
             endpoint = Endpoint(
@@ -108,6 +114,12 @@ class LocalModel(Model):
                     request, options
                 )
             except ProviderError as error:
+                if not engine.is_alive:
+                    raise ProviderError(
+                        "unavailable",
+                        f"The process that ran {self.id} has ended, perhaps for lack of memory. "
+                        "The next request will load the model again.",
+                    ) from None
                 # llama.cpp's own advice is to enlarge the context, which our users cannot do.
                 if not (counts := TOO_LONG.search(error.provider_message or "")):
                     raise
