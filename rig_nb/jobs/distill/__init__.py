@@ -1,0 +1,1 @@
+"""Let a classifier learn from the model's answers and fill in the other rows, under an audited bound."""
