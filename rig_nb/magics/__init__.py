@@ -28,6 +28,7 @@ from rig_nb_providers.types.errors import RigError
 from ..flags.table import flags_of
 from ..runtime import cell
 from .completion import complete
+from .slips import brief
 from .transform import protect_magics
 
 
@@ -70,7 +71,7 @@ class RigNb(Magics):
     def prompt(self, line: str, cell: str | None = None, local_ns: Any = None) -> Any:
         """Ask a model, and stream its answer into the cell.
 
-            %%prompt --model gpt-4o --into reply
+            %%prompt --model gpt-6-luna --into reply
             What stands out in this table? {sales}
 
         `{name}` fills in a variable. `%prompt` is the one-line form, with the flags before the text.
@@ -107,17 +108,9 @@ class RigNb(Magics):
 
     @contextmanager
     def _briefly(self) -> Iterator[InteractiveShell]:
-        """A user's slip or interrupt still fails the cell, so that Run All stops, but without a traceback."""
         assert self.shell is not None
         try:
             yield self.shell
         except (RigError, KeyboardInterrupt) as error:
-            from rig_nb_widgets.wording import clean
-
-            text = (
-                f"{type(error).__name__}: {clean(str(error))}"
-                if isinstance(error, RigError)
-                else "Interrupted."
-            )
-            vars(error)["_render_traceback_"] = text.splitlines
+            brief(error)
             raise

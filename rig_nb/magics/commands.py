@@ -18,7 +18,6 @@ from rig_nb_widgets.wording import count, dollars
 
 from ..flags.parser import parse_command
 from ..hints import did_you_mean
-from ..runtime import bridge
 from .help import help_page
 from .results import shown_already
 
@@ -52,36 +51,17 @@ def _help(shell: InteractiveShell, line: str) -> None:
 
 
 def _providers(shell: InteractiveShell, line: str) -> Any:
-    import pandas as pd
+    from .listings import providers_table
 
     parse_command(line, "providers")
-    rows = [
-        (p.name, p.is_authenticated, ", ".join(p.key_env) or None, p.default_model)
-        for p in registry.providers()
-    ]
-    frame = pd.DataFrame(rows, columns=["provider", "ready", "key variable", "default model"])
-    return _table(shell, frame.sort_values(["ready", "provider"], ascending=[False, True], ignore_index=True))
+    return _table(shell, providers_table())
 
 
 def _models(shell: InteractiveShell, line: str) -> Any:
-    import pandas as pd
-
-    from rig_nb_providers.local.weights import BUILT_IN
+    from .listings import models_table
 
     words, _ = parse_command(line, "models [PROVIDER] [TEXT]", 2)
-    provider = words[0] if words else registry.model(registry.default_model()).provider
-    names = (
-        list(BUILT_IN)
-        if provider == "local"
-        else bridge.wait(bridge.Work(registry.provider(provider).list_models))
-    )
-    rows = []
-    for name in filter(lambda name: len(words) < 2 or words[1].lower() in name.lower(), names):
-        info = (model := registry.model(f"{provider}/{name}")).info
-        prices = (info.prices.input, info.prices.output) if info.prices else (None, None)
-        rows.append((model.id, info.context_tokens, *prices))
-    frame = pd.DataFrame(rows, columns=["model", "context", "$ per M in", "$ per M out"])
-    return _table(shell, frame.astype({"context": "Int64"}), "No model matches.")
+    return _table(shell, models_table(*words), "No model matches.")
 
 
 def _login(shell: InteractiveShell, line: str) -> None:

@@ -65,21 +65,14 @@ def run_extract(shell: InteractiveShell, line: str, body: str) -> Any:
             )
         return extract(data, schema, template, model=models[0], show=True, **options)
 
-    result = deliver(shell, into, run)
-    if into and isinstance(job := variables.get(into), Background):
-        # The name holds the job while it runs, and then its result, unless the user has put it to other use.
-        job.when_done(
-            lambda value: (
-                variables.update({into: value}) if variables.get(into) is job and value is not None else None
-            )
-        )
-    return result
+    return deliver(shell, into, run)
 
 
 def _frame(name: str, variables: dict[str, Any]) -> Any:
     if not is_reference(name):
         raise InputError(f"%%extract takes a frame's name, not {name!r}. Assign it to a variable first.")
-    return look_up(name, variables)
+    found = look_up(name, variables)
+    return found.frame if isinstance(found, Background) else found
 
 
 def _refuse_columns(text: str, variables: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from rig_nb_widgets.state import Help, HelpSection
 from ..flags.table import FLAGS, Magic
 
 _COMMANDS = [
-    ("%rig providers", "Which providers there are, and which have a key"),
+    ("%rig providers", "Which providers there are, and which can answer"),
     ("%rig models [PROVIDER] [TEXT]", "A provider's models, with prices"),
     ("%rig login PROVIDER", "Enter a key for this kernel"),
     ("%rig chat", "A chat panel; takes the flags of %%prompt"),
@@ -22,7 +22,7 @@ _COMMANDS = [
     ),
     ("%rig cache export FILE", "Save this kernel's answers, for `%rig cache import FILE` elsewhere"),
     ("%rig memory [forget HANDLE]", "List or remove remembered facts; `forget --all` removes all"),
-    ("%config RigNb.model = 'gpt-4o'", "Set the default model; also cache, home and allow_providers"),
+    ("%config RigNb.model = 'gpt-6-luna'", "Set the default model; also cache, home and allow_providers"),
 ]
 
 
@@ -34,7 +34,7 @@ def help_page() -> Help:
                 "Ask a model. `{name}` fills in a variable, and `{{name}}` sends braces. "
                 "`%prompt` is the one-line form.",
                 _flags("prompt"),
-                "%%prompt --model gpt-4o\nWhat stands out in this table? {sales}",
+                "%%prompt --model gpt-6-luna\nWhat stands out in this table? {sales}",
             ),
             HelpSection(
                 "%%extract [FRAME]",

@@ -2,11 +2,14 @@
 
 import ast
 import os
+import socket
 import sys
 from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
+
+from rig_nb_providers import registry
 
 
 @dataclass
@@ -48,27 +51,35 @@ class Kernel:
                 "--HistoryManager.enabled=0",
             ]
         )
+        # `%rig providers` looks for self-hosted servers, and must not find the developer's own.
+        self._closed_port = socket.socket()
+        self._closed_port.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{self._closed_port.getsockname()[1]}"
+        hosts = [p.name for p in registry.providers() if p.spec.base_url and not p.spec.needs_key]
+        parked = {f"{name.upper()}_BASE_URL": nowhere for name in hosts}
         self.manager.start_kernel(
-            cwd=str(folder), env={**os.environ, "IPYTHONDIR": str(folder), **(env or {})}
+            cwd=str(folder), env={**parked, **os.environ, "IPYTHONDIR": str(folder), **(env or {})}
         )
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(120)
         self._displays = {}
 
-    def send(self, code, cell_id=None, allow_stdin=False):
-        """Queue a cell, as Run All does."""
+    def send(self, code, cell_id=None, allow_stdin=False, deleted=()):
+        """Queue a cell, as Run All does. `deleted` has the ids of the cells deleted since the last one."""
         content = {"code": code, "silent": False, "store_history": True, "allow_stdin": allow_stdin}
         content["stop_on_error"] = False  # or the kernel would drop a cell sent just after one failed
         message = self.client.session.msg(
-            "execute_request", content, metadata={"cellId": cell_id} if cell_id else {}
+            "execute_request",
+            content,
+            metadata={"cellId": cell_id, "deletedCells": list(deleted)} if cell_id else {},
         )
         self.client.shell_channel.send(message)
         return message["header"]["msg_id"]
 
-    def run(self, code, *, cell_id=None, answers=None, interrupt_when=None, check=True):
+    def run(self, code, *, cell_id=None, answers=None, interrupt_when=None, check=True, deleted=()):
         """Run a cell. `answers` are typed at its questions; `interrupt_when(cell)` says when to press Stop."""
-        cell = self.collect(self.send(code, cell_id, answers is not None), answers, interrupt_when)
+        cell = self.collect(self.send(code, cell_id, answers is not None, deleted), answers, interrupt_when)
         assert cell.ok or not check or interrupt_when, cell.traceback
         return cell
 
@@ -117,3 +128,4 @@ class Kernel:
     def close(self):
         self.client.stop_channels()
         self.manager.shutdown_kernel()
+        self._closed_port.close()
