@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "rig_nb_providers.fake": "FakeModel Refusal",
-    "rig_nb_providers.registry": "add_provider login logout model provider providers",
+    "rig_nb_providers.registry": "add_provider model provider providers",
     "rig_nb_providers.types.errors": "InputError ProviderError RigError",
     "rig_nb_providers.types.events": "Done Progress ReasoningDelta Retrying Start TextDelta ToolCallDelta",
     "rig_nb_providers.types.info": "ModelInfo Prices",
@@ -24,11 +24,14 @@ _NAMES = {
     ".agents.memory": "Fact InMemoryStorage MemoryStorage SQLiteStorage",
     ".agents.tools": "Tool",
     ".api.agent": "Agent Finished",
+    ".api.check": "acheck check",
     ".api.compare": "acompare compare",
     ".api.configure": "configure",
     ".api.embed": "aembed embed",
     ".api.evaluate": "aevaluate evaluate",
     ".api.extract": "aextract extract",
+    ".api.generate": "agenerate generate",
+    ".api.login": "login logout",
     ".api.memory": "forget memories",
     ".api.prompt": "aprompt conversation prompt",
     ".api.read": "aread read",

@@ -3,8 +3,6 @@
 from rig_nb_providers.fake import FakeModel as FakeModel
 from rig_nb_providers.fake import Refusal as Refusal
 from rig_nb_providers.registry import add_provider as add_provider
-from rig_nb_providers.registry import login as login
-from rig_nb_providers.registry import logout as logout
 from rig_nb_providers.registry import model as model
 from rig_nb_providers.registry import provider as provider
 from rig_nb_providers.registry import providers as providers
@@ -46,6 +44,8 @@ from .agents.tools import Tool as Tool
 from .api import cache as cache
 from .api.agent import Agent as Agent
 from .api.agent import Finished as Finished
+from .api.check import acheck as acheck
+from .api.check import check as check
 from .api.compare import acompare as acompare
 from .api.compare import compare as compare
 from .api.configure import configure as configure
@@ -55,6 +55,10 @@ from .api.evaluate import aevaluate as aevaluate
 from .api.evaluate import evaluate as evaluate
 from .api.extract import aextract as aextract
 from .api.extract import extract as extract
+from .api.generate import agenerate as agenerate
+from .api.generate import generate as generate
+from .api.login import login as login
+from .api.login import logout as logout
 from .api.memory import forget as forget
 from .api.memory import memories as memories
 from .api.prompt import aprompt as aprompt

@@ -15,12 +15,13 @@ from typing import Any
 from rig_nb_providers.types.errors import InputError
 
 from ..hints import clipped, did_you_mean
-from ..inputs.references import is_reference, look_up, root_of
+from ..inputs.references import is_reference, look_up
 from .lexer import Line, Word
 from .table import FLAGS, Flag, Magic, flags_of
 
 _BY_NAME = {name.lstrip("-"): flag for flag in FLAGS for name in flag.names}
 _LATE_FLAG = re.compile(rf"\s(?=(?:-m|{'|'.join(flag.name for flag in FLAGS)})(?:[\s=]|$))")
+_NUMBER_OR_VARIABLE = re.compile(r"[\d{]")
 _PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -35,7 +36,7 @@ class Parsed:
 def parse(line: str, magic: Magic, variables: Mapping[str, Any]) -> Parsed:
     reader = _Reader(line, magic, variables)
     reader.read_all()
-    return reader.parsed
+    return reader.finish()
 
 
 def parse_cell(line: str, body: str, magic: Magic, variables: Mapping[str, Any]) -> tuple[Parsed, str]:
@@ -48,7 +49,7 @@ def parse_cell(line: str, body: str, magic: Magic, variables: Mapping[str, Any])
         reader.line = Line("".join(parts))
         reader.read_all()
         if not (below and _starts_with_flag(below[0])):
-            return reader.parsed, "\n".join(below).strip("\n").rstrip()
+            return reader.finish(), "\n".join(below).strip("\n").rstrip()
         line = below.popleft()
 
 
@@ -76,7 +77,7 @@ def parse_line_prompt(line: str, variables: Mapping[str, Any]) -> tuple[Parsed, 
             f"Flags go before the prompt: %prompt {clipped(late)} ... "
             "If they are part of it, put a lone -- before the prompt."
         )
-    return reader.parsed, text
+    return reader.finish(), text
 
 
 def _closing_flags(text: str, variables: Mapping[str, Any]) -> str:
@@ -115,12 +116,32 @@ class _Reader:
         self.parsed = Parsed()
         self._magic = magic
         self._variables = variables
+        self._bare_attachments: list[tuple[int, str]] = []
 
     def read_all(self) -> None:
         while not self.line.at_end():
             if not self.read_flag():
                 word = self.line.word()
                 self.parsed.words.append(word.reference or word.text)
+
+    def finish(self) -> Parsed:
+        """Settle what depends on the flags together, whatever their order."""
+        options = self.parsed.options
+        has_rows = self._magic == "extract" or "each" in options
+        for flag in FLAGS:
+            if (
+                flag.keyword in options
+                and not has_rows
+                and (flag.magic == "rows" or flag.keyword == "column")
+            ):
+                whose = "%%extract, and of " if flag.magic == "rows" else ""
+                raise InputError(f"{flag.name} is a flag of {whose}%%prompt --each FRAME.")
+        if not has_rows:  # with rows, a bare name may be a column, which comes before a variable
+            for at, name in self._bare_attachments:
+                options["attach"][at] = look_up(name, self._variables)
+            if self._bare_attachments:
+                options["attach"] = [item for given in options["attach"] for item in _items(given)]
+        return self.parsed
 
     def read_flag(self) -> bool:
         """Read the flag that comes next, with its value, if one does."""
@@ -134,6 +155,9 @@ class _Reader:
                 raise InputError(f"{flag.name} takes no value.")
             options[flag.keyword] = flag.sets
             return True
+        if flag.value.startswith("[") and not (joined or _NUMBER_OR_VARIABLE.match(self.line.rest())):
+            options[flag.keyword] = flag.sets
+            return True
         if self.line.at_end() or (self.line.at_space() if joined else self.line.at_flag()):
             raise InputError(f"{flag.name} needs a value: {flag.name} {flag.value}")
         word = self.line.word()
@@ -145,7 +169,10 @@ class _Reader:
             value = self._value(flag, word)
             if flag.kind == "text" and hasattr(value, "tolist"):
                 value = value.tolist()  # Model names in an array or a Series.
-            options.setdefault(flag.keyword, []).extend(value if isinstance(value, list | tuple) else [value])
+            items = options.setdefault(flag.keyword, [])
+            if flag.kind == "file" and word.text.isidentifier() and word.text in self._variables:
+                self._bare_attachments.append((len(items), word.text))
+            items += _items(value)
         elif flag.keyword in options:
             raise InputError(f"{flag.name} is given twice. Keep one.")
         else:
@@ -162,21 +189,16 @@ class _Reader:
             raise InputError(
                 f"%%{self._magic} has no flag {dashes}{clipped(typed)}.{hint or ' See %rig help.'}"
             )
-        if flag.magic not in (None, self._magic):
+        if flag.magic not in (None, "rows", self._magic):
             raise InputError(f"{flag.name} is a flag of %%{flag.magic}, not of %%{self._magic}.")
         return flag
 
     def _value(self, flag: Flag, word: Word) -> Any:
-        names_variable = flag.kind == "variable" or (
-            # In %%extract a bare name may be a column, which comes before a variable.
-            flag.kind == "file"
-            and self._magic == "prompt"
-            and word.text.isidentifier()
-            and root_of(word.text) in self._variables
-        )
-        reference = word.reference or (word.text if names_variable else None)
+        if flag.kind == "frame":
+            return word.reference or word.text
+        reference = word.reference or (word.text if flag.kind == "variable" else None)
         value = word.text if reference is None else self._look_up(flag, reference)
-        if flag.kind in ("count", "number"):
+        if flag.kind in ("count", "number") and not (isinstance(value, str) and value in flag.choices):
             return _number(flag, value)
         if flag.kind == "choice" and str(value) not in flag.choices:
             shown = clipped(str(value))
@@ -213,6 +235,10 @@ class _Reader:
         return {key.strip(): _json_or_text(flag, value) if flag.kind == "param" else text}
 
 
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _json_or_text(flag: Flag, word: Word) -> Any:
     # As typed first, so that the quotes of key="5" make a JSON string.
     for text in (word.typed, word.text):
@@ -241,4 +267,5 @@ def _number(flag: Flag, value: Any) -> int | float:
     if flag.kind == "number" and number >= 0 and (number < math.inf or flag.keyword == "budget"):
         return number
     wanted = "a whole number from 1 up" if flag.kind == "count" else "a number from 0 up, such as 0.5"
+    wanted = " or ".join([wanted, *flag.choices])
     raise InputError(f"{flag.name} needs {wanted}, not {clipped(repr(value))}.")

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from rig_nb_providers.types.errors import InputError
+
 Magic: TypeAlias = Literal["prompt", "extract"]
+Scope: TypeAlias = Literal["prompt", "extract", "rows", None]
 Kind: TypeAlias = Literal[
-    "switch", "text", "count", "number", "choice", "schema", "file", "variable", "param", "pair"
+    "switch", "text", "count", "number", "choice", "schema", "file", "variable", "param", "pair", "frame"
 ]
 
 
 @dataclass(frozen=True, slots=True)
 class Flag:
-    """`names` ends with the long one. `magic` is None for a flag of both. A switch sets `sets`."""
+    """`names` ends with the long one. A switch sets `sets`, as does a flag whose `[value]` is left out.
+
+    `magic` is None for a flag of both, and "rows" for one of %%extract and of %%prompt --each.
+    """
 
     names: tuple[str, ...]
     keyword: str
     kind: Kind
     value: str
     help: str
-    magic: Magic | None = None
+    magic: Scope = None
     repeatable: bool = False
     choices: tuple[str, ...] = ()
     sets: bool = True
@@ -34,14 +42,12 @@ class Flag:
         return f"{', '.join(self.names)} {self.value}".strip()
 
 
-def _flag(
-    usage: str, kind: Kind, help: str, magic: Magic | None = None, keyword: str = "", **more: Any
-) -> Flag:
+def _flag(usage: str, kind: Kind, help: str, magic: Scope = None, keyword: str = "", **more: Any) -> Flag:
     """A flag from its usage, such as "-m/--model NAME..."; the dots mean that it can be repeated."""
     spellings, _, value = usage.removesuffix("...").partition(" ")
     names = tuple(spellings.split("/"))
     keyword = keyword or names[-1][2:].replace("-", "_")
-    choices = tuple(value.split("|")) if kind == "choice" else ()
+    choices = tuple(filter(str.islower, value.split("|"))) if "|" in value else ()
     return Flag(names, keyword, kind, value, help, magic, usage.endswith("..."), choices, **more)
 
 
@@ -69,23 +75,37 @@ FLAGS = (
     _flag("--repeat N", "count", "Take N samples", "prompt"),
     _flag("--error", "switch", "Include the last failing cell and its traceback", "prompt"),
     _flag("--code", "switch", "Put the answer's code in a new cell, not run", "prompt"),
-    _flag("--sample N", "count", "Only N rows, the same each time", "extract"),
-    _flag(
-        "--examples FRAME", "variable", "Worked examples: the template's columns and the fields", "extract"
-    ),
+    _flag("--each FRAME", "frame", "Ask once for each row, and give a column of answers", "prompt"),
+    _flag("--column NAME", "text", "With --each, the name of the new column (default answer)", "prompt"),
     _flag("--many", "switch", "Any number of records for each row", "extract"),
     _flag("--evidence", "switch", "A checked quote for each value", "extract"),
-    _flag("--details", "switch", "Tokens, cost and latency for each row", "extract"),
-    _flag("--prefix TEXT", "text", "Put this before every new column's name", "extract"),
-    _flag("--no-dedupe", "switch", "Ask equal rows separately", "extract", "dedupe", sets=False),
+    _flag("--split [TOKENS]", "count", "Ask about a long text in pieces", "extract"),
     _flag("--truth FIELD=COLUMN...", "pair", "Score a field against a column of labels", "extract"),
     _flag("--blank absent|unlabelled", "choice", "What a blank label means (default absent)", "extract"),
-    _flag("--concurrency N", "count", "The most requests at once", "extract"),
-    _flag("--rpm N", "count", "The most requests a minute", "extract"),
-    _flag("--tpm N", "count", "The most tokens a minute", "extract"),
-    _flag("--background", "switch", "Free the kernel while the job runs", "extract"),
+    _flag("--sample N", "count", "Only N rows, the same each time", "rows"),
+    _flag(
+        "--examples FRAME", "variable", "Worked examples: the template's columns and their answers", "rows"
+    ),
+    _flag("--details", "switch", "Tokens, cost and latency for each row", "rows"),
+    _flag("--prefix TEXT", "text", "Put this before every new column's name", "rows"),
+    _flag("--no-dedupe", "switch", "Ask equal rows separately", "rows", "dedupe", sets=False),
+    _flag("--pack N|auto", "count", "Ask about several rows in each request, which costs less", "rows"),
+    _flag("--retry", "switch", "Ask again for the rows whose paid attempts failed", "rows"),
+    _flag("--errors keep|raise", "choice", "Whether a failed row is only marked, or fails the cell", "rows"),
+    _flag("--concurrency N", "count", "The most requests at once", "rows"),
+    _flag("--rpm N", "count", "The most requests a minute", "rows"),
+    _flag("--tpm N", "count", "The most tokens a minute", "rows"),
+    _flag("--background", "switch", "Free the kernel while the job runs", "rows"),
 )
 
 
 def flags_of(magic: Magic) -> list[Flag]:
-    return [flag for flag in FLAGS if flag.magic in (None, magic)]
+    return [flag for flag in FLAGS if flag.magic in (None, "rows", magic)]
+
+
+def refuse_unfit(options: Iterable[str], function: Callable[..., Any], use: str) -> None:
+    """Name the flag for which `function` has no keyword. `use` is how the user came to call that function."""
+    unfit = set(options) - inspect.signature(function).parameters.keys()
+    for flag in FLAGS:
+        if flag.keyword in unfit:
+            raise InputError(f"{flag.name} does not work with {use}.")

@@ -42,7 +42,11 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
 
 def _with_flags(magic: Any) -> Any:
     """End the magic's docstring, which `?` shows, with its flags."""
-    flags = [f"{flag.usage}\n    {flag.help}" for flag in flags_of(magic.__name__)]
+    for_rows = " (with --each)" if magic.__name__ == "prompt" else ""
+    flags = [
+        f"{flag.usage}\n    {flag.help}{for_rows if flag.magic == 'rows' else ''}"
+        for flag in flags_of(magic.__name__)
+    ]
     magic.__doc__ = "\n".join([f"{inspect.getdoc(magic)}\n\nFlags\n-----", *flags])
     return magic
 
@@ -100,7 +104,7 @@ class RigNb(Magics):
     @no_var_expand
     @line_magic
     def rig(self, line: str) -> Any:
-        """providers, models, login, chat, compare, runs, cost, cache, memory or help."""
+        """Providers, keys, panels, costs and the store. `%rig help` lists the subcommands."""
         with self._briefly() as shell:
             from .commands import run_command
 

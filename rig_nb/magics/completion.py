@@ -45,7 +45,9 @@ def _choices(source: str, line_number: int, typed: str) -> tuple[str, Iterable[s
     else:
         return "", ()
     variables = get_ipython().user_ns  # type: ignore[union-attr]
-    columns = _columns(arguments, variables) if magic == "extract" else []
+    columns = _columns(arguments, variables) if magic == "extract" or "--each" in arguments else []
+    if viewed := re.search(r"\{\w+:(\w*)$", typed):
+        return viewed[1], ("all", "head", "sample", "schema")
     if opened := re.search(r"\{([^{}\"':]*)$", typed):
         return opened[1], [*columns, *_names(variables)]
     if not on_head or len(words := re.split(r"\s+", typed.lstrip())) < 2:
@@ -70,7 +72,7 @@ def _on_line(
         word = value
     flag = flags.get(previous)
     if flag is None or flag.kind == "switch":
-        return word, _names(variables, lambda value: hasattr(value, "iloc")) if magic == "extract" else ()
+        return word, _names(variables, _is_frame) if magic == "extract" else ()
     if flag.kind == "pair":
         return word.rpartition("=")[2], columns if "=" in word else ()
     return word, _values(flag, columns, variables)
@@ -78,17 +80,15 @@ def _on_line(
 
 def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Iterable[str]:
     if flag.keyword in ("model", "fallback"):
-        from rig_nb_providers.local.weights import BUILT_IN
-        from rig_nb_providers.registry import known_model_names
-
-        return [*known_model_names(), *(f"local/{name}" for name in BUILT_IN)]
+        return _model_names()
     if flag.keyword == "chat":
         from ..runtime import state
 
         return list(state.current.conversations.named)
     kinds: dict[str, Any] = {
         "tools": callable,
-        "examples": lambda value: hasattr(value, "iloc"),
+        "examples": _is_frame,
+        "each": _is_frame,
         "schema": lambda value: isinstance(value, type | dict),
     }
     if flag.keyword in kinds:
@@ -99,13 +99,33 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
 def _after_rig(words: list[str]) -> Iterable[str]:
     from rig_nb_providers.registry import providers
 
-    from .commands import ACTIONS, COMMANDS
+    from .commands import COMMANDS
 
     if not words:
         return COMMANDS
-    if words in (["login"], ["models"]):
-        return [provider.name for provider in providers()]
-    return ACTIONS.get(words[0], ()) if len(words) == 1 else ()
+    if words[0] not in COMMANDS:
+        return ()
+    usage = COMMANDS[words[0]].usage
+    if words[-1] == "--model" or (len(words) == 1 and "[MODEL]" in usage):
+        return _model_names()
+    flags = re.findall(r"--[a-z-]+", usage)
+    if len(words) > 1:
+        return flags
+    names = ["local"] * (words == ["models"]) + [
+        provider.name for provider in providers() if "PROVIDER" in usage
+    ]
+    return [*re.findall(r"(?:\[|\| )([a-z]+)", usage), *names, *flags]
+
+
+def _model_names() -> list[str]:
+    from rig_nb_providers.local.weights import BUILT_IN
+    from rig_nb_providers.registry import known_model_names
+
+    return [*known_model_names(), *(f"local/{name}" for name in BUILT_IN)]
+
+
+def _is_frame(value: object) -> bool:
+    return hasattr(type(value), "columns") or hasattr(type(value), "iloc")
 
 
 def _names(variables: Mapping[str, Any], wanted: Any = lambda _: True) -> list[str]:

@@ -4,29 +4,15 @@ from __future__ import annotations
 
 from rig_nb_widgets.state import Help, HelpSection
 
-from ..flags.table import FLAGS, Magic
+from ..flags.table import FLAGS, Scope
 
-_COMMANDS = [
-    ("%rig providers", "Which providers there are, and which can answer"),
-    ("%rig models [PROVIDER] [TEXT]", "A provider's models, with prices"),
-    ("%rig login PROVIDER", "Enter a key for this kernel"),
-    ("%rig chat", "A chat panel; takes the flags of %%prompt"),
-    ("%rig compare", "A panel to try a prompt on several models"),
+_ALSO = [
     ("rig.review(result)", "A panel to correct extracted rows, after `import rig_nb as rig`"),
-    ("%rig runs [--since 7d]", "Browse and export the run log"),
-    ("%rig cost [--since 30d]", "Spend by day and model"),
-    ("%rig cache", "The store's place and size"),
-    (
-        "%rig cache clear",
-        "Remove answers: --older-than 30d, --model NAME or --all; --log removes their runs too",
-    ),
-    ("%rig cache export FILE", "Save this kernel's answers, for `%rig cache import FILE` elsewhere"),
-    ("%rig memory [forget HANDLE]", "List or remove remembered facts; `forget --all` removes all"),
     ("%config RigNb.model = 'gpt-6-luna'", "Set the default model; also cache, home and allow_providers"),
 ]
 
 
-def help_page() -> Help:
+def help_page(commands: list[tuple[str, str]]) -> Help:
     return Help(
         [
             HelpSection(
@@ -45,14 +31,17 @@ def help_page() -> Help:
                 "Review: {text}",
             ),
             HelpSection(
+                "Flags for rows", "They work with `%%extract`, and with `%%prompt --each`.", _flags("rows")
+            ),
+            HelpSection(
                 "Flags of both",
                 "Flags may go on over the next lines. A value that is exactly `{name}` passes that variable.",
                 _flags(None),
             ),
-            HelpSection("%rig", terms=_COMMANDS),
+            HelpSection("%rig", terms=[*commands, *_ALSO]),
         ]
     )
 
 
-def _flags(magic: Magic | None) -> list[tuple[str, str]]:
+def _flags(magic: Scope) -> list[tuple[str, str]]:
     return [(flag.usage, flag.help) for flag in FLAGS if flag.magic == magic]

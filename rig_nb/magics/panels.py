@@ -9,28 +9,23 @@ from IPython.display import display
 
 from rig_nb_providers.types.errors import InputError
 
-from ..flags.parser import parse, parse_command
+from ..flags.parser import parse
 from ..flags.table import flags_of
 from ..panels.chat import chat_panel
 from ..panels.compare import compare_panel
-from ..panels.runs import runs_panel
 from ..schemas import as_schema
 from .results import shown_already
 
-_ONLY_IN_CELLS = ("dry_run", "continue_", "chat", "error", "code")
+_ONLY_IN_CELLS = ("dry_run", "continue_", "chat", "error", "code", "each")
 
 
 def chat(shell: InteractiveShell, line: str) -> Any:
-    return _show(shell, chat_panel(**_options(shell, line, "chat", "repeat")))
+    return show_panel(shell, chat_panel(**_options(shell, line, "chat", "repeat")))
 
 
 def compare(shell: InteractiveShell, line: str) -> Any:
     options = _options(shell, line, "compare", "approve")
-    return _show(shell, compare_panel(models=options.pop("model", None), **options))
-
-
-def runs(shell: InteractiveShell, line: str) -> Any:
-    return _show(shell, runs_panel(**parse_command(line, "runs [--since WHEN]")[1]))
+    return show_panel(shell, compare_panel(models=options.pop("model", None), **options))
 
 
 def _options(shell: InteractiveShell, line: str, command: str, unfit: str) -> dict[str, Any]:
@@ -51,6 +46,6 @@ def _options(shell: InteractiveShell, line: str, command: str, unfit: str) -> di
     return options
 
 
-def _show(shell: InteractiveShell, panel: object) -> Any:
+def show_panel(shell: InteractiveShell, panel: object) -> Any:
     display(panel)
     return shown_already(shell, panel)

@@ -12,6 +12,7 @@ from rig_nb_providers.types.errors import InputError, RigError
 from ..api.compare import compare
 from ..api.prompt import prompt
 from ..flags.parser import parse_cell, parse_line_prompt
+from ..flags.table import refuse_unfit
 from ..results.comparison import Comparison
 from ..results.partial import keep_partial
 from ..results.run import Run
@@ -35,6 +36,8 @@ def run_prompt(shell: InteractiveShell, line: str, body: str | None, variables: 
             "Put the prompt on the lines below, -m before each model, and quotes around a value with spaces."
         )
     options = parsed.options
+    if "each" in options:
+        return _ask_each_row(shell, text, options, variables)
     into, code, models = options.pop("into", None), options.pop("code", False), options.pop("model", [None])
     if not options.pop("raw", False):
         options["variables"] = variables
@@ -58,6 +61,22 @@ def run_prompt(shell: InteractiveShell, line: str, body: str | None, variables: 
         return result
 
     return deliver(shell, into, ask)
+
+
+def _ask_each_row(
+    shell: InteractiveShell, text: str, options: dict[str, Any], variables: Mapping[str, Any]
+) -> Any:
+    from ..api.generate import generate
+    from .rows import frame_named
+
+    if "schema" in options:
+        raise InputError("--each gives free text. For typed columns, write %%extract FRAME --schema ...")
+    rows = frame_named(options.pop("each"), options, variables, scores=False)
+    into = options.pop("into", None)
+    refuse_unfit(options, generate, "--each")
+    return deliver(
+        shell, into, lambda: generate(rows, text or None, variables=variables, show=True, **options)
+    )
 
 
 def _offer_code(shell: InteractiveShell, runs: list[Run]) -> None:

@@ -56,7 +56,7 @@ def kernel(tmp_path_factory):
 def test_a_question_mark_lists_a_magics_flags(kernel, magic):
     (page,) = kernel.run(f"{magic}?").reply["payload"]
     listed = [flag for flag in FLAGS if f"\n{flag.usage}\n" in page["data"]["text/plain"]]
-    assert listed == [flag for flag in FLAGS if flag.magic in (None, magic.lstrip("%"))]
+    assert listed == [flag for flag in FLAGS if flag.magic in (None, "rows", magic.lstrip("%"))]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_question_mark_lists_a_magics_flags(kernel, magic):
     [
         *(
             f"rig.{a}{verb}"
-            for verb in ("prompt", "compare", "extract", "evaluate", "embed")
+            for verb in ("prompt", "compare", "extract", "generate", "evaluate", "embed", "read", "check")
             for a in ("", "a")
         ),
         *(f"agent.{a}{verb}" for verb in ("prompt", "chat", "resume") for a in ("", "a")),
