@@ -10,6 +10,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from threading import Lock
 from time import monotonic
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ _GIVEN_AS_KEY = (
     r"(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{16,}"
 )
 
+_locks: dict[int, Lock] = {}  # by process, as a fork may inherit one that is held
 _keys: dict[str, None] = {}
 _tokens: dict[str, None] = {}
 _forms: tuple[str, ...] = ()
@@ -53,13 +55,14 @@ _values: dict[str, str | None] = {}
 def remember(key: str, *, expires: bool = False) -> None:
     """Hide this key from now on. Of the keys that expire, only the latest few are kept."""
     global _forms, _byte_forms
-    if key in _keys or key in _tokens or _is_placeholder(key):
-        return
-    (_tokens if expires else _keys)[key] = None
-    if len(_tokens) > _MOST_TOKENS:
-        _tokens.pop(next(iter(_tokens)), None)
-    _forms = _spellings([*_keys, *_tokens])
-    _byte_forms = tuple(form.encode(errors="replace") for form in _forms)
+    with _locks.setdefault(os.getpid(), Lock()):
+        if key in _keys or key in _tokens or _is_placeholder(key):
+            return
+        (_tokens if expires else _keys)[key] = None
+        if len(_tokens) > _MOST_TOKENS:
+            del _tokens[next(iter(_tokens))]
+        _forms = _spellings([*_keys, *_tokens])
+        _byte_forms = tuple(form.encode(errors="replace") for form in _forms)
 
 
 def watch(variables: Iterable[str]) -> None:

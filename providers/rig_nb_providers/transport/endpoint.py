@@ -28,7 +28,6 @@ from .http import AiohttpTransport, HttpxTransport, Transport
 from .pacing import Pacer, pacer_for
 from .pool import Host, current_pool
 from .retries import KeyRenewed, Route, log, retry
-from .timeouts import STALL_SECONDS as STALL_SECONDS
 from .timeouts import Timer, Timers
 
 T = TypeVar("T")

@@ -175,7 +175,7 @@ class Pacer:
     def _resume(self) -> None:
         if self._resuming:
             self._resuming.cancel()
-        self._paused_until = 0.0
+        self._resuming, self._paused_until = None, 0.0
         self._admit()
 
     def _admit(self) -> None:
