@@ -29,8 +29,8 @@ _URL_VARIABLE = re.compile(r"_(BASE_URL|ENDPOINT|PROXY)$", re.IGNORECASE)
 _KEY_IN_URL = re.compile(r"://[^/:@]*:([^/@]+)@|[?&](?:api[-_]?)?(?:key|token)=([^&]+)", re.IGNORECASE)
 _KEY_VALUE = re.compile(r"(?:Bearer\s+)?(\w[\w.~+/=:|-]*)", re.ASCII)
 _VENDOR_SHAPES = (
-    r"(?<![A-Za-z0-9])(?:(?:c?sk|xai|pplx|pa)-|(?:gsk|hf|fw|gh[opsu]|github_pat|vck)_|AIza|ya29\.|ABSK)"
-    r"(?=[\w-]*\d)[\w-]{20,}"
+    r"(?<![A-Za-z0-9-])(?:(?:c?sk|xai|pplx|pa)-|(?:gsk|hf|fw|gh[opsu]|github_pat|vck)_|AIza|ya29\.|ABSK)"
+    r"(?=[\w-]{0,100}\d)[\w-]{20,}"
 )
 # A long literal that is given as a key: `api_key="…"`, `environ["X_API_KEY"] = "…"`, `%env X_API_KEY=…`,
 # `login("x", "…")`, `?key=…` or `Bearer …`.

@@ -145,10 +145,8 @@ class Endpoint:
                     if error.category != "bad_key" or error.status not in (400, 401, 403):
                         raise
                     refusal = self._explained(error, sent)
-                except Exception as error:  # from the caller's own transport
-                    error.args = tuple(
-                        self.scrubbed(arg) if isinstance(arg, str) else arg for arg in error.args
-                    )
+                except Exception as error:
+                    self._scrub_foreign(error)
                     raise
             except asyncio.CancelledError:
                 timer.raise_if_expired()
@@ -212,6 +210,9 @@ class Endpoint:
                     await reply.close()
         except (ProviderError, TimeoutError, ValueError):
             return None
+        except Exception as error:
+            self._scrub_foreign(error)
+            raise
         finally:
             timer.stop()
             pool.leave(host, 0)
@@ -234,6 +235,9 @@ class Endpoint:
                         return True
         except TimeoutError:
             return False
+        except Exception as error:
+            self._scrub_foreign(error)
+            raise
         finally:
             pool.leave(host, 0)
 
@@ -270,6 +274,10 @@ class Endpoint:
 
     def scrubbed(self, text: str) -> str:
         return scrubber.scrub_message(text, self._secrets(self._merged[1]))
+
+    def _scrub_foreign(self, error: Exception) -> None:
+        """An error from the user's own transport may quote the request."""
+        error.args = tuple(self.scrubbed(arg) if isinstance(arg, str) else arg for arg in error.args)
 
     def _secrets(self, sent: Headers) -> list[str]:
         values = [value for name, value in sent.items() if addresses.SECRET_NAME.search(name)]
