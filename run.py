@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 BIN = "Scripts" if os.name == "nt" else "bin"
 QUICKSTART = "notebooks/quickstart.ipynb"
-ALL_EXTRAS = ".[local,bedrock,vertex,dask]"
+ALL_EXTRAS = ".[local,embed,distill,documents,frames,data,mcp,bedrock,vertex,dask]"
 HEADLESS = ["nbconvert", "--execute", "--to", "html", "--output-dir", "dist", QUICKSTART]
 
 # For each job: its environment, what to install there, and the arguments of each run of Python.

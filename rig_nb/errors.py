@@ -26,6 +26,10 @@ class NotStored(RigError):
     """`cache="only"` is set, and the store has no answer to this request."""
 
 
+class MCPError(RigError):
+    """An MCP server could not be started or reached, or it died or hung."""
+
+
 class StoreError(RigError):
     """The store cannot do what was asked of it."""
 

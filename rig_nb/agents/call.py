@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
 
 from rig_nb_providers.types.errors import RigError
+from rig_nb_providers.types.info import FREE
 from rig_nb_providers.types.messages import ToolResult
+from rig_nb_providers.types.response import Usage
 
 from ..results.partial import keep_partial
-from ..results.run import Run
+from ..results.run import Run, RunStatus
 from ..runtime import state
+from ..runtime.tasks import Work
 from ..store import log
 from .hooks import Stop
 from .runner import Runner
@@ -20,39 +22,78 @@ from .snapshot import snapshot
 OnCommit = Callable[[Run], None]
 
 
-async def run_call(
+def call_work(
     runner: Runner,
     *,
     kind: str = "prompt",
     on_commit: OnCommit | None = None,
+    commits_unfinished: bool = False,
     results: Sequence[tuple[int, ToolResult]] = (),
-) -> Run:
-    """Drive the runner, set its run's status and log it.
+    lands: bool | None = None,
+) -> Work[Run]:
+    """Work that drives the runner, sets its run's status and logs it.
 
-    `on_commit` hears of the run once it has added to the conversation, however it ended. A resumed call starts
-    from the caller's `results`, by the calls' positions, and its earlier turns are in the log already.
+    `on_commit` hears of the run once it has added to the conversation, however it ended, and with
+    `commits_unfinished` also of one that was interrupted or cut before that. A resumed call starts
+    from the caller's `results`, by the calls' positions. An answer that `lands` goes on into the store after an
+    interrupt. By default one does unless it is streamed, since closing a stream also ends its cost.
     """
     run, logged = runner.run, len(runner.run.turns)
-    try:
-        for position, result in results:
-            await runner.take_result(position, result)
-        await runner.drive()
-        run.status = "ok" if runner.loop.step == "finish" else "pending"
-    except Stop as stop:
-        run.status = "stopped"
-        run.notes.append(f"Stopped: {stop}" if str(stop) else "Stopped.")
-    except (asyncio.CancelledError, KeyboardInterrupt):
-        run.status = "interrupted"
-        raise
-    except BaseException as error:
-        run.status, run.error = "failed", error
-        if isinstance(error, RigError):
-            keep_partial(error, "run", run)
-        raise
-    finally:
-        _conclude(runner, on_commit)
-        log.record(runner.context.replay.db, replace(run, turns=run.turns[logged:]) if logged else run, kind)
-    return run
+
+    def end(status: RunStatus) -> None:
+        if not runner.abandoned:
+            run.status, committed = status, runner.loop.has_committed
+            _conclude(runner, on_commit)
+            if (
+                commits_unfinished
+                and on_commit
+                and not committed
+                and (status == "interrupted" or is_unfinished(run))
+            ):
+                on_commit(run)
+            log.record(runner.context.replay.db, run, kind, logged)
+
+    async def go() -> Run:
+        try:
+            for position, result in results:
+                await runner.take_result(position, result)
+            await runner.drive()
+        except Stop as stop:
+            run.notes.append(f"Stopped: {stop}" if str(stop) else "Stopped.")
+            end("stopped")
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            end("interrupted")
+            raise
+        except BaseException as error:
+            run.error = None if runner.abandoned else error
+            if isinstance(error, RigError):
+                keep_partial(error, "run", run)
+            end("failed")
+            raise
+        else:
+            end("ok" if runner.loop.step == "finish" else "pending")
+        return run
+
+    def stop() -> bool:
+        context = runner.context
+        wanted = not context.streamed if lands is None else lands
+        is_paid = context.replay.writes and context.model.info.prices != FREE
+        if not (wanted and is_paid and run.draft and run.draft.on_wire):
+            return False
+        run.draft = None
+        run.spend.add(Usage(), None)
+        end("interrupted")
+        if not runner.loop.has_committed:
+            runner.give_back_sample()
+        runner.abandoned = True
+        return True
+
+    return Work(go, so_far=run, stop=stop)
+
+
+def is_unfinished(run: Run) -> bool:
+    """Whether the cell shows the start of an answer that never ended."""
+    return bool(run.turns and run.turns[-1].broken and run.text.strip())
 
 
 def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
@@ -60,7 +101,7 @@ def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
     committed = loop.has_committed
     if run.status == "pending":
         run.pending = [use.call for use in run.turns[-1].tools if use.status == "pending"]
-        run.state = snapshot(run, loop, runner.sample)
+        run.state = snapshot(run, loop, runner.sample or 0)
     elif committed and loop.step != "finish":
         loop.abandon(f"the run was {run.status}" if run.status != "failed" else "the run failed")
         for use in run.turns[-1].tools:
@@ -71,3 +112,7 @@ def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
         state.current.paused[run.id] = on_commit
     elif on_commit and committed:
         on_commit(run)
+
+
+def run_call(runner: Runner, *, kind: str, on_commit: OnCommit) -> Awaitable[Run]:
+    return call_work(runner, kind=kind, on_commit=on_commit).run()

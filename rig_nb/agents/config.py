@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
@@ -19,7 +19,8 @@ from ..limits.budgets import Budget
 from ..limits.limiter import Limiter, limit_for
 from ..results.run import Run
 from ..runtime import cell, settings
-from ..store.log import new_run_id
+from ..store.log import JobEntry, new_run_id
+from ..store.samples import Samples
 from .context import Context
 from .hooks import Hook, checked
 from .loop import Check, Loop
@@ -30,6 +31,9 @@ from .replay import Replay
 from .runner import Runner
 from .toolbox import Approve, Toolbox
 from .tools import ToolLike
+
+if TYPE_CHECKING:
+    from ..schemas import Schema
 
 
 class ModelOptions(TypedDict, total=False):
@@ -47,11 +51,14 @@ class ModelOptions(TypedDict, total=False):
     max_tokens: int | None
     reasoning: Effort | None
     params: Json | None
+    search: bool
     budget: float | Budget | None
 
 
 class AgentOptions(ModelOptions, total=False):
     segments: Sequence[str]
+    stream: bool
+    data: Mapping[str, Any] | None
     memory: bool | MemoryStorage
     user: str
     session: str | None
@@ -68,6 +75,7 @@ class AgentConfig:
         segments: Sequence[str] = (),
         documents: Sequence[Any] = (),
         tools: Sequence[ToolLike] = (),
+        data: Mapping[str, Any] | None = None,
         tool_choice: str | None = None,
         approve: Approve = False,
         max_turns: int = MAX_TURNS,
@@ -80,6 +88,8 @@ class AgentConfig:
         max_tokens: int | None = None,
         reasoning: Effort | None = None,
         params: Json | None = None,
+        search: bool = False,
+        stream: bool = True,
         budget: float | Budget | None = None,
     ) -> None:
         max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens)
@@ -89,13 +99,25 @@ class AgentConfig:
         check_settings(temperature, max_tokens, reasoning)
         if params is not None and not isinstance(params, Mapping):
             raise InputError(f"params is a dict, such as {{'seed': 1}}; not {type(params).__name__}.")
+        if isinstance(system, Mapping | list):
+            raise InputError(
+                "system is one text. To compare several, give rig.evaluate an Agent for each. "
+                "To send data, pass json.dumps(it)."
+            )
         self.model = settings.resolve(model)
         self.fallback = None if fallback is None else settings.resolve(fallback)
         self.budget = budget if budget is None or isinstance(budget, Budget) else Budget(budget)
         self._segments = list(map(_text, as_list(segments)))
         self._hooks = checked(as_list(hooks))
+        self._streams = stream
         self._memory_tool = None
         offered = as_list(tools)
+        if data is not None:
+            from .data_tool import DataTool
+
+            tables = DataTool(data)
+            offered.append(tables.tool)
+            self._segments.append(tables.instructions)
         if memory is not False and memory is not None:
             self._memory_tool = MemoryTool(SQLiteStorage() if memory is True else memory, user, session)
             offered.append(self._memory_tool.tool)
@@ -109,6 +131,7 @@ class AgentConfig:
             max_tokens=max_tokens,
             reasoning=reasoning,
             params=dict(params or {}),
+            search=bool(search),
             max_turns=whole_number("max_turns", max_turns),
         )
 
@@ -117,11 +140,16 @@ class AgentConfig:
         limiter: Limiter | None = None,
         *,
         chosen: Plan | None = None,
+        task: str = "",
+        v1: Plan | None = None,
+        retry: bool | None = None,
+        entry: JobEntry | None = None,
+        checks_on_caller: bool = False,
         fresh: bool = False,
         streamed: bool = False,
         listener: Callable[[Any], None] | None = None,
     ) -> Context:
-        """What the runs of one call or job share. A job's keys are made from the `chosen` plan."""
+        """What the runs of one call or job share. A job gives its `entry`, and what `Replay` asks for."""
         limiter, model, fallback = limiter or Limiter(limit_for(self.budget)), self.model, self.fallback
         if limiter.budget:
             for each in filter(None, (model, fallback)):
@@ -130,14 +158,18 @@ class AgentConfig:
             declared = model.sibling(name)
             if declared and (declared.info.prices or not limiter.budget):
                 fallback = declared
+        replay = Replay(model, fallback, fresh=fresh, chosen=chosen, task=task, v1=v1, retry=retry)
         return Context(
             model=model,
             fallback=fallback,
             toolbox=self._toolbox,
             hooks=self._hooks,
             limiter=limiter,
-            replay=Replay(model, fallback, chosen or self.plan, fresh=fresh),
-            streamed=streamed,
+            replay=replay,
+            streamed=streamed and self._streams,
+            account=entry.account if entry else None,
+            samples=None if chosen else Samples(replay.db, cell.current(), self.plan.temperature),
+            checks_on_caller=checks_on_caller,
             listener=listener,
         )
 
@@ -152,14 +184,19 @@ class AgentConfig:
         notes: Sequence[str] = (),
     ) -> Runner:
         """A runner for one question. Nothing has been sent."""
-        plan, check = self.plan, None
+        plan, check, on_caller, question = self.plan, None, False, _question(text, attach)
         if self._memory_tool or self._segments:
             parts = [plan.system, self._memory_tool.block() if self._memory_tool else "", *self._segments]
             plan = replace(plan, system=well_formed("\n\n".join(filter(None, parts))) or None)
         if schema is not None:
-            json_schema, check = typed(schema)
-            plan = replace(plan, schema=json_schema)
-        question = _question(text, attach)
+            shape, check = typed(schema, [*history, question])
+            differs = shape.prompt_schema is not shape.json_schema
+            plan = replace(
+                plan,
+                schema=JsonSchema.of(shape.prompt_schema),
+                schema_v1=shape.json_schema if differs else None,
+            )
+            on_caller = shape.runs_user_code
         run = Run(
             model=self.model.id,
             prompt=question.text,
@@ -169,7 +206,12 @@ class AgentConfig:
             notes=list(notes),
             schema=schema,
         )
-        return Runner(context, Loop(plan, [*history, question], check), run, samples=cell.current().samples)
+        return Runner(
+            context,
+            Loop(plan, [*history, question], check),
+            run,
+            checks_on_caller=on_caller,
+        )
 
     def __repr__(self) -> str:
         return f"<Agent {self.model.id}>"
@@ -209,8 +251,12 @@ def _question(text: Any, attach: Any) -> Message:
     return Message("user", parts)
 
 
-def typed(spec: Any) -> tuple[JsonSchema, Check]:
+def typed(spec: Any, messages: Sequence[Message]) -> tuple[Schema, Check]:
+    """The schema that `spec` stands for, and the check of an answer to these messages."""
     from ..schemas import as_schema
 
+    def in_source(words: str) -> bool:
+        return any(words.casefold() in message.text.casefold() for message in messages)
+
     schema = as_schema(spec)
-    return JsonSchema.of(schema.json_schema), lambda text, _: schema.parse(text)
+    return schema, lambda text, _: schema.parse(text, in_source)

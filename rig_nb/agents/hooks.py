@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import ToolCall, ToolResult
-from rig_nb_providers.types.request import CompletionRequest
+from rig_nb_providers.types.request import CompletionRequest, JsonSchema, ToolDefinition
 
 from ..results.turn import Turn
 from ..runtime.caller import on_caller
@@ -32,7 +33,7 @@ class Hook:
     """Override any of these, sync or async. Returning None changes nothing. Hooks run in the order given."""
 
     def on_request(self, request: CompletionRequest) -> CompletionRequest | None:
-        """Before each request, replayed ones too. What is returned is sent, and is the store's key."""
+        """Before each request, replayed ones too. What is returned is sent, and its changes are part of the key."""
 
     def on_turn(self, turn: Turn) -> None:
         """After each answer of the model."""
@@ -56,3 +57,43 @@ def checked(hooks: Sequence[Hook]) -> Sequence[Hook]:
 async def call_hook(hook: Hook, point: str, *arguments: Any) -> Any:
     method = getattr(hook, point, None)
     return None if method is None else await on_caller(partial(method, *arguments))
+
+
+_KEYED = ["messages", "documents", "tools", "tool_choice", "temperature", "max_tokens", "output_schema"]
+_KEYED += ["reasoning", "additional_params", "search"]
+Edit = Callable[[CompletionRequest], CompletionRequest]
+
+
+async def through_hooks(
+    hooks: Sequence[Hook], request: CompletionRequest
+) -> tuple[CompletionRequest, Edit | None]:
+    """The request that the hooks want sent and, if they changed it, a function that makes the same changes to
+    another form of it. So a key has their changes, and none of our own choices that they left alone."""
+    hooked = request
+    for hook in hooks:
+        if getattr(type(hook), "on_request", None) is not Hook.on_request and hasattr(hook, "on_request"):
+            hooked = copy.deepcopy(hooked)  # a hook may change it in place; the history must not follow
+            hooked = await call_hook(hook, "on_request", hooked) or hooked
+    changes = {
+        name: getattr(hooked, name) for name in _KEYED if getattr(hooked, name) != getattr(request, name)
+    }
+    if not changes:
+        return request, None
+    # A schema remembers its translations, so one that may have been changed in place is made anew.
+    if changes.get("output_schema") is not None:
+        changes["output_schema"] = JsonSchema.of(dict(changes["output_schema"]))
+    if "tools" in changes:
+        tools = replace(hooked).tools
+        changes["tools"] = [
+            ToolDefinition(tool.name, tool.description, dict(tool.parameters)) for tool in tools
+        ]
+    first = request.messages[0]
+    kept_system = first.role == "system" and first in hooked.messages[:1]
+
+    def edit(other: CompletionRequest) -> CompletionRequest:
+        if "messages" in changes and kept_system:
+            system = [message for message in other.messages[:1] if message.role == "system"]
+            return replace(other, **{**changes, "messages": [*system, *hooked.messages[1:]]})
+        return replace(other, **changes)
+
+    return replace(request, **changes, added=request.added - changes.keys()), edit

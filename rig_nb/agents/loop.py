@@ -11,6 +11,7 @@ Between any two steps it can be turned into JSON values and carried on elsewhere
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from rig_nb_providers.types.info import ModelInfo
 from rig_nb_providers.types.messages import (
     Content,
     Json,
+    Media,
     Message,
     Reasoning,
     Text,
@@ -43,6 +45,8 @@ Check = Callable[[str, bool], Any]
 
 MAX_REASKS = 2
 _STATE_VERSION = 1
+_WHOLLY_JSON = re.compile(r"\s*+(```(json)?\s*+)?\{.*\}\s*+(```\s*+)?", re.DOTALL)
+_SURELY_COUNTED = 64  # a smaller count of output tokens may be a placeholder
 
 
 @dataclass(slots=True)
@@ -66,6 +70,7 @@ class Loop:
         self.value: Any = None
         self._opening = True
         self.max_tokens = plan.max_tokens
+        self._at_model_limit = False
         self._aside: Sequence[Message] = ()
         self._results: dict[int, ToolResult] = {}
 
@@ -77,7 +82,7 @@ class Loop:
             )
         cap = self.max_tokens
         if cap and self.plan.own_cap and info.output_tokens:
-            cap = min(cap, info.output_tokens)
+            cap, self._at_model_limit = min(cap, info.output_tokens), cap >= info.output_tokens
         messages = [*self.messages, *self._aside] if self._aside else self.messages
         return self.plan.request(info, messages, opening=self._opening, max_tokens=cap)
 
@@ -101,7 +106,7 @@ class Loop:
         """Take a stored answer, unless it no longer passes. Then nothing changes."""
         try:
             self._accept(*self._read(response), response, True)
-        except (InvalidAnswer, InvalidOutput):
+        except InvalidAnswer:
             return False
         self.turns += 1
         self.usage += response.usage
@@ -110,10 +115,20 @@ class Loop:
     def _read(self, response: CompletionResponse) -> tuple[Sequence[Content], list[ToolCall]]:
         """An answer's content and the calls to run. A call of the output tool becomes the answer's text."""
         content, plan = response.content, self.plan
-        if response.finish_reason == "stop" and not plan.tools and len(content) == 1:
+        if (
+            response.finish_reason == "stop"
+            and not plan.tools
+            and len(content) == 1
+            and type(content[0]) is Text
+        ):
             return content, []
         calls = response.tool_calls
         thoughts = [part for part in content if isinstance(part, Reasoning)]
+        is_blank = not calls and response.finish_reason == "stop" and not response.text.strip()
+        if is_blank and self._check and _WHOLLY_JSON.fullmatch(response.reasoning):
+            return (
+                Text(response.reasoning),
+            ), []  # some servers put the whole answer where the reasoning belongs
         if not calls and plan.tools and plan.tool_choice != "none":
             offered = [tool.name for tool in plan.tools] + ([plan.output_tool] if plan.schema else [])
             if call := printed_call(response.text, offered, f"call_text_{len(self.messages)}"):
@@ -142,12 +157,13 @@ class Loop:
             self.step, self.calls, self._opening = "call_tools", calls, False
         else:
             truncated = response.finish_reason == "length"
+            text = text_of(content)
+            if truncated and self._check:
+                raise InvalidAnswer("the answer was cut off at the output limit")
+            if not text.strip() and not any(isinstance(part, Media) for part in content):
+                raise InvalidAnswer("the answer was empty")
             if self._check:
-                if truncated:
-                    raise InvalidAnswer("the answer was cut off at the output limit")
-                self.value = self._check(text_of(content), last_chance)
-            elif truncated and not text_of(content).strip():
-                raise InvalidOutput("The output limit was used up before any answer came. Raise max_tokens.")
+                self.value = self._check(text, last_chance)
             self.step = "finish"
         self.messages.append(Message("assistant", content))
         self._aside, self._reasks = (), 0
@@ -156,15 +172,21 @@ class Loop:
         self, content: Sequence[Content], response: CompletionResponse, why: str, last: bool
     ) -> None:
         if response.finish_reason == "length":
-            if last or not (self.plan.own_cap and self.max_tokens):
+            # More room helps only if it was our own cap that the answer ran into.
+            written, cap = response.usage.output_tokens, self.max_tokens or 0
+            if self.plan.own_cap and (self._at_model_limit or _SURELY_COUNTED <= written < cap / 2):
                 raise InvalidOutput(
-                    "The answer was cut off at the output limit. Raise max_tokens (--max-tokens)."
+                    "The answer was cut off at the most that this model writes. Ask for less at once."
                 )
-            self.max_tokens *= 4
+            if last or not (self.plan.own_cap and cap):
+                when = "" if text_of(content).strip() else ", before any answer came"
+                raise InvalidOutput(
+                    f"The answer was cut off at the output limit{when}. Raise max_tokens (--max-tokens)."
+                )
+            self.max_tokens = cap * 4
         elif last:
             raise InvalidOutput(f"No valid answer in {self._reasks + 1} attempts. The last: {why}")
-        else:
-            assert self.plan.schema is not None
+        elif self.plan.schema is not None:
             correction = f"That answer cannot be used: {why}\n{self.plan.schema.adapted(describe)}"
             self._aside = (Message.assistant(text_of(content) or "(no answer)"), Message.user(correction))
         self._reasks += 1

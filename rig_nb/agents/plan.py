@@ -7,18 +7,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from rig_nb_providers.types.info import FREE, ModelInfo
+from rig_nb_providers.types.info import ModelInfo
 from rig_nb_providers.types.messages import Json, Media, Message, from_data, to_data
 from rig_nb_providers.types.request import CompletionRequest, Effort, JsonSchema, ToolDefinition
 
 OutputMode = Literal["native", "tool", "prompt"]
 MAX_TURNS = 10
+_ADDED: dict[tuple[bool, bool], frozenset[str]] = {
+    (False, False): frozenset(),
+    (True, False): frozenset({"max_tokens"}),
+    (False, True): frozenset({"temperature"}),
+    (True, True): frozenset({"max_tokens", "temperature"}),
+}
 
 
 @dataclass(slots=True)
 class Plan:
     """`described` says that `system` already explains the schema. With `own_cap`, `max_tokens` is our
-    choice and not the user's, so an answer that it cuts short may be asked for again with more room."""
+    choice and not the user's, so an answer that it cuts short may be asked for again with more room.
+    `own_temperature` says the same of `temperature`, and `reuse_prefix` that many rows share this plan."""
 
     system: str | None = None
     examples: Sequence[Message] = ()
@@ -34,6 +41,11 @@ class Plan:
     params: Json = field(default_factory=dict)
     max_turns: int = MAX_TURNS
     reuse_prefix: bool = False
+    own_temperature: bool = False
+    search: bool = False
+    schema_v1: Json | None = (
+        None  # the schema as version 1 of the store's format keyed it, where that differs
+    )
 
     @property
     def output_tool(self) -> str:
@@ -49,11 +61,35 @@ class Plan:
         takes_tools = info.tools or (info.tools is None and self.tools)
         return "tool" if takes_tools and not forbidden else "prompt"
 
+    def as_chosen(self, messages: Sequence[Message], *, opening: bool) -> CompletionRequest:
+        """The request with nothing of ours in it, which is what its key is made from."""
+        return CompletionRequest(
+            messages=self._after_prefix(self.system, messages),
+            documents=self.documents,
+            tools=self.tools,
+            tool_choice=self._choice(opening),
+            temperature=None if self.own_temperature else self.temperature,
+            max_tokens=None if self.own_cap else self.max_tokens,
+            output_schema=self.schema,
+            reasoning=self.reasoning,
+            additional_params=self.params,
+            search=self.search,
+        )
+
+    def _after_prefix(self, system: str | None, messages: Sequence[Message]) -> list[Message]:
+        return (
+            [Message("system", system), *self.examples, *messages] if system else [*self.examples, *messages]
+        )
+
+    def _choice(self, opening: bool) -> str | None:
+        """A forced call binds the opening turn only, or the model could never answer."""
+        return self.tool_choice if opening or self.tool_choice == "none" else None
+
     def request(
         self, info: ModelInfo, messages: Sequence[Message], *, opening: bool, max_tokens: int | None
     ) -> CompletionRequest:
-        # A forced call binds the opening turn only, or the model could never answer.
-        choice = self.tool_choice if opening or self.tool_choice == "none" else None
+        """The request as it is sent to a model that can do what `info` says."""
+        choice, added = self._choice(opening), _ADDED[self.own_cap, self.own_temperature]
         system, tools, native = self.system, self.tools, None
         if self.schema is not None:
             mode = self.output_mode(info)
@@ -63,24 +99,28 @@ class Plan:
                 # Several providers switch reasoning off when a call is forced.
                 may_force = info.tool_choice is not False and self.reasoning in (None, "off")
                 if may_force and choice in (None, "auto"):
-                    choice = "required"
+                    choice, added = "required", added | {"tool_choice"}
             elif mode == "native":
                 native = self.schema
-            # Servers on the user's machine enforce a schema without showing it to the model.
-            unseen = mode == "native" and not self.described and (info.schema is None or info.prices == FREE)
+            # Many servers enforce a schema without showing it to the model.
+            unseen = mode == "native" and not self.described and not info.shows_schema
             if mode == "prompt" or unseen:
                 system = _joined(system, self.schema.adapted(describe))
+        whole = self._after_prefix(system, messages)
         return CompletionRequest(
-            [Message("system", system), *self.examples, *messages] if system else [*self.examples, *messages],
-            self.documents,
-            tools,
-            choice,
-            self.temperature,
-            max_tokens,
-            native,
-            self.reasoning,
-            self.params,
-            self.reuse_prefix or len(messages) > 1,
+            messages=whole,
+            documents=self.documents,
+            tools=tools,
+            tool_choice=choice,
+            temperature=self.temperature,
+            max_tokens=max_tokens,
+            output_schema=native,
+            reasoning=self.reasoning,
+            additional_params=self.params,
+            reuse_prefix=self.reuse_prefix or len(messages) > 1,
+            shared_messages=len(whole) - len(messages) if self.reuse_prefix else None,
+            search=self.search,
+            added=added,
         )
 
     def to_data(self) -> Json:
@@ -102,7 +142,8 @@ class Plan:
 
 
 def describe(schema: Json) -> str:
-    return f"Answer with one JSON object, and nothing else, that fits this JSON Schema:\n{json.dumps(schema)}"
+    written = json.dumps(schema, ensure_ascii=False)
+    return f"Answer with one JSON object, and nothing else, that fits this JSON Schema:\n{written}"
 
 
 def _joined(system: str | None, more: str) -> str:

@@ -3,59 +3,163 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 
-from rig_nb_providers.types.errors import InputError
+from rig_nb_providers.types.errors import InputError, RigError
 from rig_nb_providers.types.messages import Content, Message
 from rig_nb_providers.types.model import Model
 
 from ..results.turn import Turn
-from ..runtime import settings
+from ..runtime import settings, state
 from ..store import answers
-from ..store.answers import StoredAnswer
+from ..store.answers import FAILED, StoredAnswer
 from ..store.database import database
-from ..store.keys import Keys
+from ..store.identity import identify
+from ..store.keys import Keys, request_key, sample_key
+from . import version_1
+from .hooks import Edit
+from .loop import Loop
 from .plan import Plan
 
-# The keys of the requests under way in this process, each with an event once another request waits for it.
-in_flight: dict[bytes, asyncio.Event | None] = {}
+Item = str | Message | None  # a request's only message; a text stands for a user's
+_ANY_ROW = [Message.user("")]
 
 
 class Replay:
-    """`reads` says whether stored answers are used, and `writes` whether new ones are kept."""
+    """`reads` says whether stored answers are used, and `writes` whether new ones are kept.
 
-    def __init__(self, model: Model, fallback: Model | None, chosen: Plan, *, fresh: bool) -> None:
+    A key is made from the model, the `task` and the `chosen` plan, which hold only the user's choices. Without
+    such a plan, each loop's own is taken. `v1` is the plan as version 1 of the format keyed it. A job says
+    whether to `retry` the requests whose paid attempts failed; other calls keep no failures.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        fallback: Model | None,
+        *,
+        fresh: bool,
+        chosen: Plan | None = None,
+        task: str = "",
+        v1: Plan | None = None,
+        retry: bool | None = None,
+    ) -> None:
         self.db, self.mode = database(), settings.cache_mode()
         if self.mode == "only" and fresh:
             raise InputError("fresh asks for a new answer, but cache is 'only', which sends nothing.")
-        self.identity = model.identity
-        self.reads = self.mode != "off" and not fresh and self.identity is not None
-        self.writes = self.mode == "on" and self.identity is not None
-        self._model, self._chosen = model, chosen
+        self.is_used = self.mode != "off" and model.identity is not None
+        self.reads, self.writes = self.is_used and not fresh, self.is_used and self.mode == "on"
+        self._model, self._chosen, self._task, self._v1, self._retry = model, chosen, task, v1, retry
         # An answer that a fallback gave stands only while that model is still the fallback.
         self._authors = (model.id, fallback.id) if fallback else (model.id,)
+        self._identity = ""
+        self._identity_v1: str | None = None
         self._keys: Keys | None = None
+        self._keys_v1: list[Keys] = []
+        self._in_flight = state.current.in_flight
         self._others_saved = self.db.saved
 
-    def keys(self, items: Iterable[str | Message | None]) -> list[bytes | None]:
-        """The key of the request that has each of these as its only message."""
-        if self._keys is None:
-            model, plan = self._model, self._chosen
-            shape = plan.request(model.info, [Message.user("")], opening=True, max_tokens=plan.max_tokens)
-            self._keys = Keys.like(self.identity or model.id, shape)
+    async def open(self) -> None:
+        """Find out which model the keys stand for. Comes before any key is made."""
+        if not self._identity:
+            identity = await identify(self.db, self._model, may_ask=self.is_used and self.mode == "on")
+            self._identity, self._identity_v1 = f"{identity.current} {self._task}", identity.version_1
+            if self._chosen:
+                self._keys = Keys.like(self._identity, self._chosen.as_chosen(_ANY_ROW, opening=True))
+            if self._v1 and (old := self._identity_v1):
+                self._keys_v1 = [
+                    Keys.like(old, each) for each in version_1.requests(self._v1, _ANY_ROW, opening=True)
+                ]
+
+    def keys(self, items: Iterable[Item]) -> list[bytes | None]:
+        """The key of a job's request for each of these."""
+        assert self._keys, "open() comes first"
         return self._keys.of_each(items)
 
+    def key_for(self, loop: Loop, edit: Edit | None) -> bytes:
+        """The key of a loop's next request, as its first sample."""
+        request = (self._chosen or loop.plan).as_chosen(loop.messages, opening=not loop.has_committed)
+        return request_key(self._identity, edit(request) if edit else request)
+
     async def find(self, keys: Iterable[bytes | None], *, whole: bool = False) -> dict[bytes, StoredAnswer]:
-        found = answers.load(self.db, keys, whole=whole) if self.reads else {}
-        return {key: answer for key, answer in found.items() if answer.model in self._authors}
+        """The stored answers that may be replayed. A failure stands only if nobody else is left to ask."""
+        found = await answers.load(self.db, keys, whole=whole) if self.reads else {}
+        authors, failed = self._authors, self._authors[-1:] if self._retry is False else ()
+        return {
+            key: row
+            for key, row in found.items()
+            if row.model in (failed if row.finish_reason == FAILED else authors)
+        }
+
+    async def look_up(
+        self, items: Sequence[Item], samples: Sequence[int] | None = None, *, whole: bool = False
+    ) -> tuple[list[bytes | None], dict[bytes, StoredAnswer]]:
+        """The key of each item, as the sample that is given for it, and the answers that are stored for them."""
+
+        def sampled(keys: list[bytes | None]) -> list[bytes | None]:
+            return (
+                [key and sample_key(key, n) for key, n in zip(keys, samples, strict=True)]
+                if samples
+                else keys
+            )
+
+        await self.open()
+        keys = sampled(self.keys(items))
+        stored = await self.find(keys, whole=whole)
+        for older in self._keys_v1 if self.reads else ():
+            missing = [None if key in stored else item for key, item in zip(keys, items, strict=True)]
+            new_key = dict(zip(sampled(older.of_each(missing)), keys, strict=True))
+            for key, row in (await self.find(new_key, whole=whole)).items():
+                stored[new_key[key] or key] = row
+        return keys, stored
+
+    async def find_for(self, loop: Loop, edit: Edit | None, key: bytes, sample: int) -> StoredAnswer | None:
+        """The stored answer to a loop's next request, which has this key."""
+        stored = (await self.find([key], whole=True)).get(key)
+        plan = self._v1 if self._chosen else self._v1 or loop.plan
+        if stored or plan is None or self._identity_v1 is None:
+            return stored
+        # Past its first turn, a job's key had the temperature that we gave it.
+        plans = [plan, replace(plan, temperature=0)] if self._chosen and plan.temperature is None else [plan]
+        keys = [
+            sample_key(request_key(self._identity_v1, edit(request) if edit else request), sample)
+            for each in plans
+            for request in version_1.requests(each, loop.messages, opening=not loop.has_committed)
+        ]
+        return next(iter((await self.find(keys, whole=True)).values()), None)
 
     @property
     def is_outdated(self) -> bool:
         """Whether another call has stored answers since this one began, so that a missing one may now exist."""
         return self.db.saved != self._others_saved
 
-    def save(self, key: bytes, content: Sequence[Content], turns: Sequence[Turn]) -> None:
-        if self.writes:
-            answers.save(self.db, key, content, turns)
+    def save(
+        self, key: bytes, content: Sequence[Content], turns: Sequence[Turn], failure: RigError | None = None
+    ) -> None:
+        if self.writes and not (failure and self._retry is None):
+            answers.save(self.db, key, content, turns, failure)
             self.db.saved += 1
             self._others_saved += 1
+
+    async def hold(self, keys: Sequence[bytes]) -> None:
+        """Mark these requests as under way, once no other call in this process has any of them under way."""
+        in_flight = self._in_flight
+        while busy := next(filter(in_flight.__contains__, keys), None):
+            landed = in_flight[busy] = in_flight[busy] or asyncio.Event()
+            await landed.wait()
+        in_flight.update(dict.fromkeys(keys))
+
+    def release(self, keys: Sequence[bytes]) -> None:
+        for key in keys:
+            if waiting := self._in_flight.pop(key, None):
+                waiting.set()
+
+    @asynccontextmanager
+    async def claim(self, keys: Sequence[bytes]) -> AsyncIterator[None]:
+        await self.hold(keys)
+        try:
+            yield
+        finally:
+            self.release(keys)

@@ -29,7 +29,10 @@ def snapshot(run: Run, loop: Loop, sample: int) -> Json:
 
 def restored_run(state: Json, **changes: Any) -> Run:
     given = {**dict(zip(_RUN, state["run"], strict=True)), **changes}
-    return Run(**given, notes=list(state["notes"]), turns=[_turn(data) for data in state["turns"]])
+    run = Run(**given, notes=list(state["notes"]), turns=[_turn(data) for data in state["turns"]])
+    for turn in run.turns:
+        run.spend.add(turn.usage, turn.cost_usd, int(not turn.cached))
+    return run
 
 
 def _turn_data(turn: Turn) -> Json:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from rig_nb_providers.types.errors import InputError
@@ -12,7 +11,7 @@ from rig_nb_providers.types.events import Done
 from rig_nb_providers.types.messages import Json, Message, ToolResult
 from rig_nb_providers.types.response import CompletionResponse
 
-from ..agents.call import run_call
+from ..agents.call import call_work
 from ..agents.config import AgentConfig, typed
 from ..agents.loop import Loop
 from ..agents.runner import Runner
@@ -51,6 +50,8 @@ class Agent(AgentConfig):
         Background that leads the first user message. A string is a text, never a path.
     tools : list of function or Tool
         What the model may call.
+    data : dict, optional
+        Frames by name, which the model may query in SQL. `run.frame` is the last result.
     tool_choice : str, optional
         "auto", "none", "required" or a tool's name. A forced call binds the opening turn only.
     approve : bool or function
@@ -75,6 +76,10 @@ class Agent(AgentConfig):
         How much the model is to think.
     params : dict, optional
         Further fields for the provider's request body.
+    search : bool
+        Let the model search the web. `run.citations` then has its sources.
+    stream : bool
+        False asks for each answer whole, for a server whose streams are faulty.
     budget : float, optional
         The most that all this agent's calls together may cost, in US dollars.
 
@@ -261,8 +266,8 @@ class Agent(AgentConfig):
         context = self.context(fresh=fresh, streamed=show or bool(listener), listener=listener)
         runner, known = self.runner(context, text, messages, schema=schema, attach=attach), len(messages)
         kind = "prompt" if history is None else "chat"
-        go = partial(run_call, runner, kind=kind, on_commit=lambda run: messages.extend(run.messages[known:]))
-        return watch(go, runner.run, show)
+        work = call_work(runner, kind=kind, on_commit=lambda run: messages.extend(run.messages[known:]))
+        return watch(work, show)
 
     def _resume_work(self, run: Run | Json, results: Any, *, schema: Any, show: bool) -> Work[Run]:
         saved = run.state if isinstance(run, Run) else run
@@ -272,13 +277,13 @@ class Agent(AgentConfig):
             schema = run.schema
         wire_schema = saved["loop"]["plan"]["schema"]
         loop = Loop.from_data(
-            saved["loop"], wire_schema and typed(wire_schema if schema is None else schema)[1]
+            saved["loop"], wire_schema and typed(wire_schema if schema is None else schema, ())[1]
         )
         resumed = restored_run(saved, id=new_run_id(), schema=schema)
         given = _matched({at: resumed.turns[-1].tools[at] for at, _ in loop.open_calls}, results)
         runner = Runner(self.context(streamed=show), loop, resumed, sample=saved["sample"])
         on_commit = state.current.paused.pop(restored_run(saved).id, None)
-        return watch(partial(run_call, runner, on_commit=on_commit, results=given), resumed, show)
+        return watch(call_work(runner, on_commit=on_commit, results=given), show)
 
     aprompt, achat, aresume = (
         awaitable(prompt, _work),

@@ -7,20 +7,26 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 
 from ..errors import StoreError
 from ..runtime import settings
+from ..runtime.bridge import Work, wait
 from ..runtime.public import public
 from ..store import answers
-from ..store.database import database, insert
-from ..store.format import connect
+from ..store.database import database
+from ..store.format import connect, connect_to_copy
+from ..store.identity import KEY_NOTES
 from ..store.keys import KEY_BYTES
+from ..store.rows import TEXT_COLUMNS, insert, placeholders
 from .runs import When, moment
 
 _KEYS_AT_ONCE = 10_000
+_KEY_NOTES = f"SELECT * FROM notes WHERE kind IN ({placeholders(len(KEY_NOTES))})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +56,12 @@ def info() -> CacheInfo:
     """
     db = database()
     db.flush()
-    by_model = {row[0]: row[1] for row in db.read("SELECT model, count(*) FROM answers GROUP BY model")}
+    by_model = {
+        row[0]: row[1]
+        for row in db.read(
+            "SELECT model, count(*) FROM answers WHERE finish_reason != 'failed' GROUP BY model"
+        )
+    }
     return CacheInfo(db.path, db.path.stat().st_size if db.path else 0, sum(by_model.values()), by_model)
 
 
@@ -84,12 +95,38 @@ def clear(*, older_than: When | None = None, model: str | None = None, log: bool
     with db.changing() as connection:
         connection.execute("BEGIN IMMEDIATE")
         removed = connection.execute(f"DELETE FROM answers WHERE created < ? AND {of_model}", values).rowcount
-        if log:
-            connection.execute(f"DELETE FROM runs WHERE time < ? AND {of_model}", values)
-            connection.execute("DELETE FROM turns WHERE run NOT IN (SELECT run FROM runs)")
+        _clear_log(connection, f"time < ? AND {of_model}", values, whole_rows=log)
+        connection.execute("DELETE FROM batch_requests WHERE status IS NOT NULL")
+        if model is None:
+            kept = f"kind NOT IN ({placeholders(len(KEY_NOTES))}) AND kind NOT LIKE 'spending %'"
+            connection.execute(f"DELETE FROM notes WHERE saved < ? AND {kept}", (before, *KEY_NOTES))
     with db.changing() as connection:
         connection.execute("VACUUM")
     return removed
+
+
+def _clear_log(
+    connection: sqlite3.Connection, where: str, values: tuple[Any, ...], *, whole_rows: bool
+) -> None:
+    """Take the text out of these runs, which keep their counts and costs unless the `whole_rows` go."""
+    of_these = f"run IN (SELECT run FROM runs WHERE {where})"
+    if whole_rows:
+        connection.execute(f"DELETE FROM ledger WHERE {of_these}", values)
+        connection.execute(f"DELETE FROM turns WHERE {of_these}", values)
+        connection.execute(f"DELETE FROM runs WHERE {where}", values)
+    else:
+        connection.execute(
+            f"UPDATE turns SET reasoning = '', text = '', tool_calls = NULL WHERE {of_these}", values
+        )
+        connection.execute(
+            f"UPDATE runs SET error = NULL, system = NULL, prompt = '', text = '' WHERE {where}", values
+        )
+    in_use = " UNION ".join(
+        f"SELECT {name} FROM {table} WHERE typeof({name}) = 'blob'"
+        for table, names in TEXT_COLUMNS.items()
+        for name in names
+    )
+    connection.execute(f"DELETE FROM texts WHERE digest NOT IN ({in_use})")
 
 
 @public
@@ -114,10 +151,12 @@ def export(path: str | os.PathLike[str]) -> int:
     """
     db, used, count = database(), bytes(answers.used_keys), 0
     keys = sorted({used[start : start + KEY_BYTES] for start in range(0, len(used), KEY_BYTES)})
+    db.flush()
     with _other_store(path, create=True) as target, target:
         target.execute("BEGIN IMMEDIATE")
+        insert(target, "notes", db.read(_KEY_NOTES, KEY_NOTES))
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            rows = answers.load(db, keys[start : start + _KEYS_AT_ONCE])
+            rows = wait(Work(partial(answers.load, db, keys[start : start + _KEYS_AT_ONCE])))
             insert(target, "answers", list(rows.values()))
             count += len(rows)
     return count
@@ -148,6 +187,11 @@ def load(path: str | os.PathLike[str]) -> int:
     """
     count = 0
     with _other_store(path, create=False) as source:
+        with database().changing() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", source.execute(_KEY_NOTES, KEY_NOTES)
+            )
+        database().known.clear()
         cursor = source.execute("SELECT * FROM answers")
         while rows := cursor.fetchmany(_KEYS_AT_ONCE):
             with database().changing() as connection:
@@ -165,7 +209,7 @@ def _other_store(path: str | os.PathLike[str], *, create: bool) -> Iterator[sqli
     if own and file.exists() and file.samefile(own):
         raise InputError(f"{file} is the store itself. Name another file.")
     try:
-        with closing(connect(file, create=create)) as connection:
+        with closing(connect(file) if create else connect_to_copy(file)) as connection:
             yield connection
     except (OSError, sqlite3.Error, StoreError) as error:
         raise StoreError(f"{file} cannot be {'written' if create else 'imported'}: {error}.") from None

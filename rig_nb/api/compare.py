@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,9 @@ from rig_nb_providers.types.messages import Json
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import Effort
 
-from ..agents.call import run_call
+from ..agents.call import call_work
 from ..agents.config import AgentConfig
+from ..agents.failure import about_failure
 from ..agents.hooks import Hook
 from ..agents.memory import DEFAULT_USER, MemoryStorage
 from ..agents.plan import MAX_TURNS
@@ -30,7 +32,9 @@ from ..limits.budgets import Budget
 from ..limits.limiter import Limiter, limit_for
 from ..results.comparison import Card, Comparison, labels
 from ..results.dry_run import DryRun, estimate, forecast
-from ..runtime.bridge import Work, ready, wait
+from ..results.run import Run
+from ..runtime import cell
+from ..runtime.bridge import Work, wait
 from ..runtime.public import awaitable, public
 
 
@@ -48,6 +52,7 @@ def compare(
     segments: Sequence[str] = (),
     documents: Sequence[Any] = (),
     tools: Sequence[ToolLike] = (),
+    data: Mapping[str, Any] | None = None,
     tool_choice: str | None = None,
     approve: Approve = False,
     max_turns: int = MAX_TURNS,
@@ -60,6 +65,8 @@ def compare(
     max_tokens: int | None = None,
     reasoning: Effort | None = None,
     params: Json | None = None,
+    search: bool = False,
+    stream: bool = True,
     budget: float | Budget | None = None,
     fresh: bool = False,
     dry_run: bool = False,
@@ -92,6 +99,8 @@ def compare(
         Background that leads the first user message. A string is a text, never a path.
     tools : list of function or Tool
         What the model may call.
+    data : dict, optional
+        Frames by name, which the model may query in SQL. `run.frame` is the last result.
     tool_choice : str, optional
         "auto", "none", "required" or a tool's name. A forced call binds the opening turn only.
     approve : bool or function
@@ -116,6 +125,10 @@ def compare(
         How much the model is to think.
     params : dict, optional
         Further fields for the provider's request body.
+    search : bool
+        Let the model search the web. `run.citations` then has its sources.
+    stream : bool
+        False asks for each answer whole, for a server whose streams are faulty.
     budget : float, optional
         The most that all the answers together may cost, in US dollars.
     fresh : bool
@@ -155,7 +168,8 @@ def compare_work(
     **options: Any,
 ) -> Work[Any]:
     repeat = whole_number("repeat", repeat)
-    questions = [Question.of(text, attach, variables, error) for text in as_list(prompts)]
+    questions = [Question.of(text, attach, variables) for text in as_list(prompts)]
+    questions = list(map(about_failure, questions)) if error else questions
     configs = [AgentConfig(model, **options) for model in ([None] if models is None else as_list(models))]
     total = len(questions) * len(configs) * repeat
     if not total:
@@ -175,36 +189,72 @@ def compare_work(
                 cards.append(Card(prompt=run.prompt, model=name, sample=samples[run.prompt, name], run=run))
     notes = list(dict.fromkeys(note for question in questions for note in question.notes))
     if dry_run:
-        shares = [[runner.first_request for runner in runners if runner.context is c] for c in contexts]
-        return ready(DryRun([estimate(c.model, r, notes) for c, r in zip(contexts, shares, strict=True)]))
-    comparison = Comparison(cards, notes)
-    return watch(partial(_run_all, runners, limiter, comparison), comparison, show)
+        return Work(partial(estimate_all, runners, notes))
+    # A few answers that the user is watching are cut off by an interrupt. Many are left to land.
+    lands = total > FIRST_WINDOW or not (show or cell.current().name is None)
+    return watch(_together(runners, limiter, Comparison(cards, notes), lands), show)
 
 
 acompare = awaitable(compare, compare_work)
 
 
-async def _run_all(runners: list[Runner], limiter: Limiter, comparison: Comparison) -> Comparison:
-    async def one(runner: Runner) -> None:
-        with suppress(RigError):
-            await run_call(runner, kind="compare")
-
-    try:
-        await limiter.confirm_estimate(
-            [
-                forecast(each.context.model, [each.first_request])
-                for each in runners
-                if not await each.is_stored()
-            ]
+async def estimate_all(runners: list[Runner], notes: Sequence[str]) -> DryRun:
+    """Each model's share of these questions. Those that are stored cost nothing."""
+    estimates = []
+    for context in {id(runner.context): runner.context for runner in runners}.values():
+        own = [runner for runner in runners if runner.context is context]
+        missing = [runner.first_request for runner in own if not await runner.is_stored()]
+        stored = [f"Stored, and so free: {len(own) - len(missing):,} of {len(own):,}."] * (
+            len(missing) < len(own)
         )
-        outcomes = await asyncio.gather(*map(one, runners), return_exceptions=True)
-    except BaseException as error:
-        for run in comparison:
-            if run.status == "running":  # it never began
+        whole = estimate(context.model, [runner.first_request for runner in own], [*notes, *stored])
+        estimates.append(replace(whole, forecast=forecast(context.model, missing)))
+    for runner in runners:
+        runner.give_back_sample()
+    return DryRun(estimates)
+
+
+def _together(
+    runners: list[Runner], limiter: Limiter, comparison: Comparison, lands: bool
+) -> Work[Comparison]:
+    calls = [call_work(runner, kind="compare", lands=lands) for runner in runners]
+    tasks: list[asyncio.Task[None]] = []
+
+    async def one(call: Work[Run]) -> None:
+        with suppress(RigError):
+            await call.run()
+
+    async def go() -> Comparison:
+        try:
+            missing = [runner for runner in runners if not await runner.is_stored()]
+            await limiter.confirm_estimate(
+                [forecast(each.context.model, [each.first_request]) for each in missing]
+            )
+            tasks.extend([asyncio.create_task(one(call)) for call in calls])
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        except BaseException as error:
+            never_began(error)
+            raise
+        for unexpected in filter(None, outcomes):
+            raise unexpected
+        return comparison
+
+    def never_began(error: BaseException | None) -> None:
+        for runner in runners:
+            if (run := runner.run).status == "running":
+                runner.give_back_sample()
                 run.status, run.error = (
                     ("failed", error) if isinstance(error, Exception) else ("interrupted", None)
                 )
-        raise
-    for unexpected in filter(None, outcomes):
-        raise unexpected
-    return comparison
+
+    def stop() -> bool:
+        landing = [call.stop and call.stop() for call in calls]
+        if not any(landing):
+            return False
+        for task, is_landing in zip(tasks, landing, strict=True):
+            if not is_landing:
+                task.cancel()
+        never_began(None)
+        return True
+
+    return Work(go, so_far=comparison, stop=stop)

@@ -19,6 +19,7 @@ def configure(
     model: str | Model | EllipsisType | None = ...,
     cache: CacheMode | EllipsisType = ...,
     home: str | os.PathLike[str] | EllipsisType | None = ...,
+    budget: float | EllipsisType | None = ...,
     allow_providers: Iterable[str] | EllipsisType | None = ...,
 ) -> None:
     """Set defaults for this process. Settings that are not named stay as they are.
@@ -31,6 +32,9 @@ def configure(
         Whether answers are stored and replayed. "only" replays, and sends nothing.
     home : path or None
         The store's folder. None keeps nothing on disk.
+    budget : float or None
+        The most that this kernel or script may spend in all, in US dollars, its worker processes included.
+        What it has spent already counts. None removes the limit.
     allow_providers : list of str or None
         The only providers that may be called. None allows all.
 

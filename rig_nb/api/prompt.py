@@ -11,8 +11,9 @@ from rig_nb_providers.types.messages import Json, Message
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import Effort
 
-from ..agents.call import run_call
+from ..agents.call import call_work, is_unfinished
 from ..agents.config import AgentConfig
+from ..agents.failure import about_failure
 from ..agents.hooks import Hook
 from ..agents.memory import DEFAULT_USER, MemoryStorage
 from ..agents.plan import MAX_TURNS
@@ -22,12 +23,14 @@ from ..display.watch import watch
 from ..inputs.question import Question
 from ..limits.budgets import Budget
 from ..results.comparison import Comparison
-from ..results.dry_run import DryRun, estimate
+from ..results.dry_run import DryRun
 from ..results.run import Run
 from ..runtime import cell, state
-from ..runtime.bridge import Work, ready, wait
+from ..runtime.bridge import Work, wait
 from ..runtime.public import awaitable, public
-from .compare import compare_work
+from .compare import compare_work, estimate_all
+
+_INHERITED = ("model", "system", "documents", "session")
 
 
 @public
@@ -46,6 +49,7 @@ def prompt(
     segments: Sequence[str] = (),
     documents: Sequence[Any] = (),
     tools: Sequence[ToolLike] = (),
+    data: Mapping[str, Any] | None = None,
     tool_choice: str | None = None,
     approve: Approve = False,
     max_turns: int = MAX_TURNS,
@@ -58,6 +62,8 @@ def prompt(
     max_tokens: int | None = None,
     reasoning: Effort | None = None,
     params: Json | None = None,
+    search: bool = False,
+    stream: bool = True,
     budget: float | Budget | None = None,
     fresh: bool = False,
     dry_run: bool = False,
@@ -95,6 +101,8 @@ def prompt(
         Background that leads the first user message. A string is a text, never a path.
     tools : list of function or Tool
         What the model may call.
+    data : dict, optional
+        Frames by name, which the model may query in SQL. `run.frame` is the last result.
     tool_choice : str, optional
         "auto", "none", "required" or a tool's name. A forced call binds the opening turn only.
     approve : bool or function
@@ -119,6 +127,10 @@ def prompt(
         How much the model is to think.
     params : dict, optional
         Further fields for the provider's request body.
+    search : bool
+        Let the model search the web. `run.citations` then has its sources.
+    stream : bool
+        False asks for each answer whole, for a server whose streams are faulty.
     budget : float, optional
         The most that may be spent, in US dollars.
     fresh : bool
@@ -154,6 +166,8 @@ def _work(
         return _one_answer(text, model, chat, continue_, **options)
     if chat is not None or continue_:
         raise InputError("A conversation takes one answer at a time. Leave out repeat.")
+    if not options["dry_run"]:
+        state.current.conversations.enter_comparison(cell.current())
     return compare_work([text], models=[model], repeat=repeat, **options)
 
 
@@ -175,13 +189,14 @@ def _one_answer(
     show: bool,
     **options: Any,
 ) -> Work[Any]:
-    question = Question.of(text, attach, variables, error)
-    conversations = state.current.conversations
-    place = conversations.place_for(cell.current(), chat, continue_)
+    place = state.current.conversations.place_for(cell.current(), chat, continue_)
+    if not dry_run:
+        state.current.conversations.enter(place)
+    question = Question.of(text, attach, variables)
+    question = about_failure(question) if error else question
     options["model"] = model or None
-    for name, value in (place.earlier[-1].settings if place.earlier else {"session": chat}).items():
-        if options[name] is None or (type(options[name]) is tuple and not options[name]):
-            options[name] = value
+    given = [name for name in _INHERITED if not _is_left_out(options[name])]
+    options |= {name: value for name, value in place.settings.items() if name not in given}
     config = AgentConfig(**options)
     runner = config.runner(
         config.context(fresh=fresh, streamed=show),
@@ -189,17 +204,41 @@ def _one_answer(
         place.history,
         schema=schema,
         attach=question.attach,
-        notes=question.notes if place.begins else [*question.notes, place.describe(chat)],
+        notes=question.notes if place.begins else [*question.notes, place.describe()],
     )
     if dry_run:
-        return ready(DryRun([estimate(config.model, [runner.first_request], question.notes)]))
+        return Work(partial(estimate_all, [runner], question.notes))
 
     def commit(run: Run) -> None:
-        kept = {"model": config.model, "system": config.plan.system, "documents": config.plan.documents}
-        conversations.commit(place, run.messages, {**kept, "session": options["session"]})
+        # The model is always passed on, or deleting a cell could send the history to another provider.
+        kept = {
+            "system": config.plan.system,
+            "documents": config.plan.documents,
+            "session": options["session"],
+        }
+        run.messages = _as_shown(run)
+        place.commit(
+            run.messages, {name: kept[name] for name in kept if name in given} | {"model": config.model}
+        )
 
     kind = "prompt" if place.begins else "chat"
-    return watch(partial(run_call, runner, kind=kind, on_commit=commit), runner.run, show)
+    return watch(call_work(runner, kind=kind, on_commit=commit, commits_unfinished=True), show)
+
+
+def _is_left_out(value: Any) -> bool:
+    return value is None or (type(value) is tuple and not value)
+
+
+def _as_shown(run: Run) -> list[Message]:
+    """The run's messages, ending with as much of an answer as the user saw."""
+    answered = run.messages[-1].role == "assistant"
+    if is_unfinished(run):
+        return [*run.messages[: -1 if answered else None], Message.assistant(run.text)]
+    return (
+        run.messages
+        if answered
+        else [*run.messages, Message.assistant("(No answer: the run was interrupted.)")]
+    )
 
 
 @public

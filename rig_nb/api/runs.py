@@ -12,10 +12,11 @@ from rig_nb_providers.types.durations import parse_duration
 from rig_nb_providers.types.errors import InputError
 
 from ..results import tables
-from ..results.tables import RUN_COLUMNS, TURN_COLUMNS
+from ..results.tables import LEDGER_COLUMNS, RUN_COLUMNS, TURN_COLUMNS
 from ..runtime.public import public
 from ..store import log
 from ..store.database import Database, database
+from ..store.rows import TEXT_COLUMNS
 
 When = str | timedelta | date
 
@@ -52,10 +53,21 @@ def runs(by: Literal["run", "turn"] = "run", *, since: When | None = None) -> pd
     frame = frame[frame["kernel"] == value if since is None else frame["time"] >= value]
     frame = frame.sort_values("time", kind="stable", ignore_index=True).drop(columns="kernel")
     frame["time"] = pd.to_datetime(frame["time"], unit="s", utc=True).dt.floor("ms")
-    if by == "run":
-        return frame
-    turns = _table(db, "turns", TURN_COLUMNS, f"run IN (SELECT run FROM runs WHERE {where})", value)
-    return frame[["run", "time", "kind"]].merge(turns.sort_values("turn", kind="stable"), on="run")
+    of_these = f"run IN (SELECT run FROM runs WHERE {where})"
+    if by == "turn":
+        turns = _table(db, "turns", TURN_COLUMNS, of_these, value)
+        return frame[["run", "time", "kind"]].merge(turns.sort_values("turn", kind="stable"), on="run")
+    # The ledger also has what landed after a run had ended.
+    spent = _table(db, "ledger", LEDGER_COLUMNS, of_these, value).groupby("run", sort=False)
+    sums = (
+        spent[["requests", "unknown", "known_cost_usd"]]
+        .sum()
+        .reindex(frame["run"], fill_value=0)
+        .reset_index()
+    )
+    frame["cost_usd"] = sums["known_cost_usd"].where(sums["unknown"] == 0)
+    frame.insert(list(frame.columns).index("cached"), "requests", sums["requests"])
+    return frame
 
 
 def turns_of(run_id: str) -> pd.DataFrame:
@@ -76,7 +88,8 @@ def cost(since: When = "30d") -> pd.DataFrame:
     -------
     DataFrame
         A row for each day, in local time, and model. Where any cost is unknown, `cost_usd` is missing and
-        `known_cost_usd` sums the rest.
+        `known_cost_usd` sums the rest. `requests` counts every attempt that reached a provider, and no replay.
+        Of those, `unbilled` were turned away, and `unknown` were or may have been billed at an unknown cost.
 
     Examples
     --------
@@ -84,15 +97,14 @@ def cost(since: When = "30d") -> pd.DataFrame:
     >>> rig.cost(since="7d")["model"].tolist()
     ['openai/gpt-4o']
     """
-    turns = runs("turn", since=since)
-    turns = turns[turns["requests"] > 0]
-    day = pd.Series(
-        [moment.to_pydatetime().astimezone().date() for moment in turns["time"]], turns.index, name="day"
-    )
-    grouped = turns.groupby([day, "model"])
-    sums = grouped[["requests", "input_tokens", "output_tokens", "cost_usd"]].sum()
-    sums["known_cost_usd"] = sums["cost_usd"]
-    sums["cost_usd"] = sums["cost_usd"].where(grouped["cost_usd"].count() == grouped.size())
+    db, start = database(), moment(since)
+    db.flush()
+    spent = _table(db, "ledger", LEDGER_COLUMNS, "time >= ?", start)
+    spent = spent[(spent["time"] >= start) & (spent["requests"] > 0)]
+    day = pd.Series(list(map(date.fromtimestamp, spent["time"])), spent.index, name="day", dtype=object)
+    counts = ["requests", "input_tokens", "output_tokens", "known_cost_usd", "unbilled", "unknown"]
+    sums = spent.groupby([day, "model"])[counts].sum()
+    sums.insert(3, "cost_usd", sums["known_cost_usd"].where(sums["unknown"] == 0))
     return sums.reset_index()
 
 
@@ -116,5 +128,13 @@ def moment(when: When) -> float:
 def _table(db: Database, table: str, columns: list[str], where: str, value: object) -> pd.DataFrame:
     """The matching rows in the file, and all that could not be written to it."""
     unwritten = list(db.unwritten[table].copy().values())
-    frame = tables.frame(db.read(f"SELECT * FROM {table} WHERE {where}", (value,)) + unwritten, columns)
+    texts = TEXT_COLUMNS.get(table, ())
+    selected = [
+        f"iif(typeof({name}) = 'blob', (SELECT text FROM texts WHERE digest = {table}.{name}), {name})"
+        if name in texts
+        else name
+        for name in columns
+    ]
+    rows = db.read(f"SELECT {', '.join(selected)} FROM {table} WHERE {where}", (value,))
+    frame = tables.frame(rows + unwritten, columns)
     return frame.drop_duplicates(columns[: 1 if table == "runs" else 2], keep="last") if unwritten else frame

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..results.partial import Kind, keep_partial
@@ -48,8 +47,9 @@ class Screen:
         self._open().close(state)
 
 
-def watch(go: Callable[[], Awaitable[T]], result: Run | Comparison, show: bool) -> Work[T]:
+def watch(work: Work[T], show: bool) -> Work[T]:
     """Unless asked to `show`, only a download is worth the user's eye, and only while it lasts."""
+    result: Run | Comparison = work.so_far
     screen, state = Screen(show), result.view
     kind: Kind = "run" if isinstance(result, Run) else "comparison"
     runs = [result] if isinstance(result, Run) else result.runs
@@ -74,4 +74,5 @@ def watch(go: Callable[[], Awaitable[T]], result: Run | Comparison, show: bool) 
         elif screen.is_open:
             screen.close(())
 
-    return Work(go, draw, close, result)
+    work.draw, work.close = draw, close
+    return work

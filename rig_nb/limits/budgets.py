@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import math
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from rig_nb_providers.types.costs import dollars
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.response import Usage
 
 from ..errors import BudgetExceeded
-from ..inputs.arguments import is_number
 from ..results.dry_run import Forecast
-from ..runtime import caller
+from ..runtime import caller, settings
 
 if TYPE_CHECKING:
     from rig_nb_providers.types.model import Model
@@ -30,25 +31,49 @@ class Limit(ABC):
 
     def __init__(self, limit: float) -> None:
         self.limit, self.spent = limit, 0.0
+        self._charges: dict[str, float] = {}
+        self._reset()
+
+    def _reset(self) -> None:
         self._reserved, self._holders = 0.0, 0
         self._line, self._settled = asyncio.Lock(), asyncio.Event()
+        _limits.add(self)
 
-    async def reserve(self, model: Model, most: float) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_line", "_settled")}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self._reset()
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.spent
+
+    def try_reserve(self, most: float) -> bool:
+        """Reserve this much if there is room for it now."""
         if self._line.locked() or not self._fits(most):
-            async with self._line:
-                while self._holders and not self._fits(most):
-                    self._settled.clear()
-                    await self._settled.wait()
-                if not self._fits(most):
-                    await self._at_the_edge(model, most)
+            return False
+        self._reserved += most
+        self._holders += 1
+        return True
+
+    async def reserve(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
+        """`ahead` gives what the rest of the job is likely to cost."""
+        async with self._line:
+            while self._holders and not self._fits(most):
+                self._settled.clear()
+                await self._settled.wait()
+            if not self._fits(most):
+                await self._at_the_edge(model, most, ahead)
         self._reserved += most
         self._holders += 1
 
     def _fits(self, most: float) -> bool:
-        return self.spent + self._reserved + most <= self.limit
+        return self._reserved + most <= self.left
 
     @abstractmethod
-    async def _at_the_edge(self, model: Model, most: float) -> None:
+    async def _at_the_edge(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
         """Nothing is in flight, and the next request could pass the limit. Raise unless it may go."""
 
     def settle(self, reserved: float, cost: float) -> None:
@@ -57,14 +82,33 @@ class Limit(ABC):
         self.spent += cost
         self._settled.set()
 
+    def charge(self, name: str, cost: float) -> None:
+        """Count this as spent, in place of what was charged under the same name before."""
+        self.spent += cost - self._charges.get(name, 0.0)
+        self._charges[name] = cost
+        self._settled.set()
+
+
+_limits: WeakSet[Limit] = WeakSet()
+
+
+def _drop_reservations() -> None:
+    """A forked child has none of its parent's requests in flight, and must not wait for them."""
+    for limit in list(_limits):
+        limit._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_reservations)
+
 
 class Budget(Limit):
     """A hard limit."""
 
+    _advice = "Raise the budget to go on."
+
     def __init__(self, limit: float) -> None:
-        if not is_number(limit) or not limit >= 0:
-            raise InputError(f"budget is an amount in dollars, such as 2.50; not {limit!r}.")
-        super().__init__(float(limit))
+        super().__init__(settings.checked_budget(limit))
 
     def check_priced(self, model: Model) -> None:
         if model.info.prices is None and self.limit < math.inf:
@@ -73,10 +117,13 @@ class Budget(Limit):
                 "Give one with rig.model(..., prices=rig.Prices(input=..., output=...)) or like=..."
             )
 
-    async def _at_the_edge(self, model: Model, most: float) -> None:
+    def _fits(self, most: float) -> bool:
+        return not most or super()._fits(most)
+
+    async def _at_the_edge(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
         raise BudgetExceeded(
-            f"The next request could cost {dollars(most)}, and {dollars(self.limit - self.spent)} is left of the "
-            f"budget of {dollars(self.limit)}. Raise the budget to go on."
+            f"The next request could cost {dollars(most)}, and {dollars(max(self.left, 0))} is left of the "
+            f"budget of {dollars(self.limit)}. {self._advice}"
         )
 
 
@@ -90,7 +137,7 @@ class SoftLimit(Limit):
         super().__init__(ASK_AT_DOLLARS / shares)
         self._may_ask, self._asking = may_ask, asyncio.Lock()
         self._dearest = 0.0
-        self._refusal: str | None = None
+        self._declined = False
 
     @staticmethod
     def worth(model: Model, usage: Usage) -> float:
@@ -107,31 +154,30 @@ class SoftLimit(Limit):
         if cost > self._dearest:
             self._dearest = cost
 
-    async def _at_the_edge(self, model: Model, most: float) -> None:
-        await self._allow(model, self._dearest)
+    async def _at_the_edge(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
+        if self._dearest > self.left:
+            await self._allow(model, max(self._dearest, ahead()))
 
-    async def confirm_estimate(self, work: Sequence[Forecast]) -> None:
-        """Before work of about this size."""
+    async def confirm_estimate(self, work: Sequence[Forecast], details: str = "") -> None:
+        """Before work of about this size. `details` go with the question."""
         worths = [self.worth(item.model, item.each) * item.requests for item in work]
-        if any(worths) and self.spent + sum(worths) > self.limit:
-            await self._allow(work[worths.index(max(worths))].model, sum(worths))
+        if any(worths) and sum(worths) > self.left:
+            await self._allow(work[worths.index(max(worths))].model, sum(worths), details)
 
-    async def _allow(self, model: Model, ahead: float) -> None:
+    async def _allow(self, model: Model, ahead: float, details: str = "") -> None:
         """Get leave to spend `ahead` more, and half as much again in all before the next question."""
         async with self._asking:
             if (total := self.spent + ahead) <= self.limit:
                 return
-            if self._refusal is None:
-                if model.info.prices:
-                    size = f"cost about {dollars(total)}"
-                    remedy = f"Set a budget (--budget {math.ceil(total * 1.5)}) to allow it."
-                else:
-                    size = (
-                        f"use about {total / _TOKEN_WORTH:,.0f} tokens of {model.id}, whose price is unknown"
-                    )
-                    remedy = "Give the model prices and set a budget, or pass --budget inf."
-                if self._may_ask and await caller.confirm(f"This would {size}. Go on?"):
+            if model.info.prices:
+                size = f"cost about {dollars(total)}"
+                remedy = f"Set a budget (--budget {math.ceil(total * 1.5)}) to allow it."
+            else:
+                size = f"use about {total / _TOKEN_WORTH:,.0f} tokens of {model.id}, whose price is unknown"
+                remedy = "Give the model prices and set a budget, or pass --budget inf."
+            if self._may_ask and not self._declined:
+                if await caller.confirm(f"{details}\nThis would {size}. Go on?".lstrip()):
                     self.limit = max(total * 1.5, total + ASK_AT_DOLLARS)
                     return
-                self._refusal = f"Stopped, as this would {size}. {remedy}"
-            raise BudgetExceeded(self._refusal)
+                self._declined = True
+            raise BudgetExceeded(f"Stopped, as this would {size}. {remedy}\n{details}".rstrip())

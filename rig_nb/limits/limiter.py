@@ -1,4 +1,4 @@
-"""Every request of a call or job passes one limiter, which holds it to the user's limits on money and rate."""
+"""The user's limits on money and rate, as they hold for one call or job."""
 
 from __future__ import annotations
 
@@ -10,32 +10,29 @@ from time import monotonic
 from typing import Any
 
 from rig_nb_providers.types.errors import InputError
-from rig_nb_providers.types.events import Event, Listener, Retrying
-from rig_nb_providers.types.model import CallOptions, Model
+from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import CompletionRequest
-from rig_nb_providers.types.response import CompletionResponse, Usage
-from rig_nb_providers.types.tokens import estimate_tokens, most_tokens
 
 from ..inputs.arguments import is_number
 from ..results.dry_run import Forecast
-from ..results.run import may_be_billed
 from ..runtime import cell
 from .budgets import Budget, Limit, SoftLimit
+from .process_budget import process_budget
 
-_DEFAULT_CAP = 8192
+DEFAULT_CAP = 8192
 _LEAST_CAP = 16
 _SHORT_ANSWER = 256
 _OUTPUT_PARAMS = {"n", "best_of", "candidatecount", "maxtokens", "maxcompletiontokens", "maxoutputtokens"}
 
 
 def limit_for(budget: float | Budget | None) -> Limit:
-    """The user's budget, or else the cell's soft limit. Outside IPython each call has its own."""
+    """The user's budget, or else the soft limit of the cell, which outside IPython is the whole process."""
     if budget is not None:
         return budget if isinstance(budget, Budget) else Budget(budget)
     running = cell.current()
-    if running.soft_limit is None and cell.shell() is not None:
-        running.soft_limit = SoftLimit()
-    return running.soft_limit or SoftLimit()
+    limit: SoftLimit = running.soft_limit or SoftLimit()
+    running.soft_limit = limit
+    return limit
 
 
 class Rate:
@@ -59,39 +56,64 @@ class Rate:
 class Limiter:
     """Limits on money and rate. `check_stopped` is called before each attempt, and may forbid it by raising.
 
-    A job's limiter is `bulk`, and is told its `usual_input`, which saves counting each row. `shares` is how
-    many requests with no output cap divide what is left of a budget.
+    A job's limiter is `bulk`. It is told its `usual_input`, which saves counting each row, and `share_done`
+    gives the share of its requests that have been made. `shares` is how many requests with no output cap
+    divide what is left of a budget.
     """
 
     def __init__(
         self,
         limit: Limit,
         *,
-        rpm: float | None = None,
-        tpm: float | None = None,
+        rpm: float | Rate | None = None,
+        tpm: float | Rate | None = None,
         bulk: bool = False,
         shares: int = 1,
-        check_stopped: Callable[[], None] = lambda: None,
+        check_stopped: Callable[[], None] | None = None,
+        share_done: Callable[[], float] | None = None,
     ) -> None:
-        self.bulk, self._shares = bulk, shares
-        self.budget = limit if isinstance(limit, Budget) and limit.limit < math.inf else None
-        self.soft_limit = limit if isinstance(limit, SoftLimit) else None
-        self.rpm = None if rpm is None else Rate("rpm", rpm)
-        self.tpm = None if tpm is None else Rate("tpm", tpm)
-        self.check_stopped = check_stopped
+        self.bulk, self.check_stopped, self._shares, self._share_done = (
+            bulk,
+            check_stopped,
+            shares,
+            share_done,
+        )
+        whole = process_budget()
+        self.budgets = [each for each in (limit, whole) if isinstance(each, Budget) and each.limit < math.inf]
+        self.budget = self.budgets[0] if self.budgets else None
+        self.soft_limit = limit if isinstance(limit, SoftLimit) and whole is None else None
+        self.limits: Sequence[Limit] = [self.soft_limit] if self.soft_limit else self.budgets
+        self.rpm = rpm if rpm is None or isinstance(rpm, Rate) else Rate("rpm", rpm)
+        self.tpm = tpm if tpm is None or isinstance(tpm, Rate) else Rate("tpm", tpm)
         self.usual_input = self.last_output = 0
-        # A request waits for these limits while it holds a place at the endpoint, which other jobs share.
+        self.spent = 0.0
+        # A request waits for a rate ceiling while it holds a place at the endpoint, which other jobs share.
         # The line lets only one request of this job do so at a time.
-        self.line = asyncio.Lock() if self.budget or self.rpm or self.tpm else None
+        self.line = asyncio.Lock() if self.rpm or self.tpm else None
 
-    async def confirm_estimate(self, work: Sequence[Forecast]) -> None:
+    @property
+    def room(self) -> float:
+        """The dollars that are left under the budgets."""
+        return min([budget.left for budget in self.budgets], default=math.inf)
+
+    def ahead(self) -> float:
+        """What the rest of the job will cost at the rate so far."""
+        done = self._share_done() if self._share_done else 0
+        return self.spent * (1 - done) / done if done else 0.0
+
+    def charge(self, name: str, most: float, likely: float) -> None:
+        """Count as spent what is too long in coming to wait for, such as a batch. A name's last charge stands."""
+        for limit in self.limits:
+            limit.charge(name, likely if limit is self.soft_limit else most)
+
+    async def confirm_estimate(self, work: Sequence[Forecast], details: str = "") -> None:
         if self.soft_limit:
-            await self.soft_limit.confirm_estimate(work)
+            await self.soft_limit.confirm_estimate(work, details)
 
     def capped(self, model: Model, request: CompletionRequest) -> CompletionRequest:
         """Under a budget, a request must have an output cap. One without gets what the budget can pay for."""
-        prices = model.info.prices
-        if not self.budget or not prices or not prices.output:
+        info = model.info
+        if not self.budget or not info.prices or not info.prices.output:
             return request
         if name := _output_param(request.additional_params):
             raise InputError(
@@ -99,129 +121,13 @@ class Limiter:
             )
         if request.max_tokens:
             return request
-        left, for_input = self.budget.limit - self.budget.spent, _most(model, request, 0)
-        per_token = (_most(model, request, 1) - for_input) * 1.001
+        left, for_input = self.room, info.most_cost(request, 0) or 0.0
+        per_token = ((info.most_cost(request, 1) or 0.0) - for_input) * 1.001
         affordable = int((left / self._shares - for_input) / per_token)
         # Where it can, it leaves half for a second attempt, or for another request at the same time.
         cap = min(affordable, max(int((left / 2 - for_input) / per_token), _SHORT_ANSWER))
-        return replace(
-            request, max_tokens=max(min(cap, model.info.output_tokens or _DEFAULT_CAP), _LEAST_CAP)
-        )
-
-    async def complete(
-        self,
-        model: Model,
-        request: CompletionRequest,
-        on_event: Listener,
-        streamed: bool,
-        on_attempt: Callable[[], None],
-    ) -> tuple[CompletionResponse, float | None]:
-        """The model's response, and its cost."""
-        ticket = _Ticket(self, model, request, on_event, on_attempt)
-        if not self.bulk:
-            await self.confirm_estimate(
-                [Forecast(model, Usage(ticket.input_tokens, request.max_tokens or 0))]
-            )
-        if self.line:
-            await self.line.acquire()
-            ticket.in_line = True
-        try:
-            response = await model.complete(
-                request, CallOptions(ticket.hear, streamed, ticket.admit, self.bulk)
-            )
-        except BaseException as error:
-            ticket.failed(error)
-            raise
-        cost = model.info.cost(response.usage)
-        ticket.answered(response.usage, cost)
-        return response, cost
-
-
-class _Ticket:
-    """What one attempt at a request holds of a limiter's limits."""
-
-    def __init__(
-        self,
-        limiter: Limiter,
-        model: Model,
-        request: CompletionRequest,
-        on_event: Listener,
-        on_attempt: Callable[[], None],
-    ) -> None:
-        self._limiter, self._model, self._request = limiter, model, request
-        self._on_event, self._on_attempt = on_event, on_attempt
-        self.input_tokens = limiter.usual_input or estimate_tokens(request)
-        self._reserved: float | None = None
-        self._tokens = 0
-        self.in_line = False
-
-    async def admit(self) -> None:
-        limiter = self._limiter
-        limiter.check_stopped()
-        if limiter.line:
-            await self._wait_in_line()
-        if limiter.soft_limit:
-            most = SoftLimit.worth(
-                self._model, Usage(self.input_tokens, self._request.max_tokens or _DEFAULT_CAP)
-            )
-            await limiter.soft_limit.reserve(self._model, most)
-            self._reserved = most
-        limiter.check_stopped()
-        self._on_attempt()
-
-    async def _wait_in_line(self) -> None:
-        limiter, request = self._limiter, self._request
-        if limiter.budget:
-            most = _most(self._model, request, request.max_tokens or 0)
-            await limiter.budget.reserve(self._model, most)
-            self._reserved = most
-        if limiter.tpm:
-            self._tokens = estimate_tokens(request) + limiter.last_output
-            await limiter.tpm.take(self._tokens)
-        if limiter.rpm:
-            await limiter.rpm.take(1)
-        self._leave_line()
-
-    def hear(self, event: Event) -> None:
-        # Settled now, not at the next attempt: those who wait for the money may hold every place till then.
-        if type(event) is Retrying:
-            self.failed(event.error)
-        self._on_event(event)
-
-    def answered(self, usage: Usage, cost: float | None) -> None:
-        limiter = self._limiter
-        if limiter.tpm and usage.input_tokens:
-            limiter.tpm.correct(usage.total_tokens - self._tokens)
-            limiter.last_output = usage.output_tokens
-        if limiter.soft_limit and cost is None:
-            counted = usage if usage.input_tokens else Usage(self.input_tokens, self._request.max_tokens or 0)
-            cost = SoftLimit.worth(self._model, counted)
-        self._release(cost)
-
-    def failed(self, error: BaseException) -> None:
-        """An attempt that broke off may have been billed, so a budget keeps what was reserved for it."""
-        self._release(None if self._limiter.budget and may_be_billed(error) else 0.0)
-
-    def _release(self, cost: float | None) -> None:
-        limit, reserved, self._reserved = (
-            self._limiter.budget or self._limiter.soft_limit,
-            self._reserved,
-            None,
-        )
-        if limit and reserved is not None:
-            limit.settle(reserved, reserved if cost is None else cost)
-        if self.in_line:
-            self._leave_line()
-
-    def _leave_line(self) -> None:
-        if self.in_line and self._limiter.line:
-            self.in_line = False
-            self._limiter.line.release()
-
-
-def _most(model: Model, request: CompletionRequest, output_tokens: int) -> float:
-    assert model.info.prices
-    return model.info.prices.most(most_tokens(request, model.info.context_tokens), output_tokens)
+        cap = max(min(cap, info.output_tokens or DEFAULT_CAP), _LEAST_CAP)
+        return replace(request, max_tokens=cap, added=request.added | {"max_tokens"})
 
 
 def _output_param(params: dict[str, Any]) -> str | None:

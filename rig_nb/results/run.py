@@ -7,12 +7,11 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
 from rig_nb_providers.types.costs import total_cost
-from rig_nb_providers.types.errors import ProviderError, RigError
-from rig_nb_providers.types.messages import Image, Json, Message, ToolCall
+from rig_nb_providers.types.messages import Citation, Image, Json, Message, ToolCall, cited_pages
 from rig_nb_providers.types.response import Usage
-from rig_nb_widgets.fences import code_blocks
 
 from . import tables
+from .spend import Spend
 from .turn import Draft, Turn
 from .viewable import Viewable
 
@@ -22,13 +21,6 @@ if TYPE_CHECKING:
     from rig_nb_widgets.state import AnswerState
 
 RunStatus = Literal["running", "ok", "pending", "stopped", "interrupted", "failed"]
-_BROKE_OFF = ("timeout", "stream_cut", "bad_response")
-_PYTHON = ("", "python", "python3", "py", "ipython")
-
-
-def may_be_billed(error: BaseException) -> bool:
-    """Whether an attempt that ended so may have cost something that nobody reported."""
-    return not isinstance(error, RigError) or getattr(error, "category", None) in _BROKE_OFF
 
 
 @dataclass(slots=True, repr=False, eq=False, kw_only=True)
@@ -37,6 +29,7 @@ class Run(Viewable):
 
     `messages` is the conversation as committed, without the system text. `pending` lists calls that the
     caller must run and pass to `Agent.resume`, and `state` is then all that is needed for it, as JSON values.
+    `spend` counts every attempt, failed ones too.
     """
 
     model: str
@@ -54,6 +47,7 @@ class Run(Viewable):
     schema: Any = None
     state: Json | None = None
     draft: Draft | None = None
+    spend: Spend = field(default_factory=Spend)
 
     @property
     def text(self) -> str:
@@ -65,12 +59,25 @@ class Run(Viewable):
 
     @property
     def code(self) -> str:
-        """The answer's fenced Python code."""
-        return "\n".join(code for language, code in code_blocks(self.text) if language in _PYTHON).strip("\n")
+        """The answer's Python, without the errors, output and broken lines that it quotes."""
+        from .code import runnable_code
+
+        return runnable_code(self.text, self.prompt)
 
     @property
     def images(self) -> list[Image]:
         return [image for turn in self.turns for image in turn.response.images]
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The pages that the answer cites, each once, in order."""
+        return cited_pages([citation for turn in self.turns for citation in turn.response.citations])
+
+    @property
+    def frame(self) -> pd.DataFrame | None:
+        """The whole result of the last query of `data` that succeeded."""
+        frames = [use.frame for turn in self.turns for use in turn.tools if use.frame is not None]
+        return frames[-1] if frames else None
 
     @property
     def finish_reason(self) -> str | None:
@@ -82,13 +89,9 @@ class Run(Viewable):
 
     @property
     def cost_usd(self) -> float | None:
-        """What this call spent: nothing for replayed turns, and None if any turn's cost is unknown."""
-        if (
-            isinstance(self.error, ProviderError)
-            and may_be_billed(self.error)
-            and self.finish_reason != "cut"
-        ):
-            return None
+        """What this call spent: nothing for replayed turns, and None if any attempt's cost is unknown."""
+        if self.spend.requests:
+            return self.spend.cost_usd
         return total_cost([turn.cost_usd for turn in self.turns])
 
     @property
@@ -128,7 +131,7 @@ class Run(Viewable):
             turns=[states.turn_state(turn) for turn in turns],
             prompt=self.prompt,
         )
-        if turns:
+        if turns or self.spend.unknown:
             state.usage, state.cost, state.latency = self.usage, self.cost_usd, self.latency_s
         if draft := self.draft:
             if draft.text or draft.reasoning:

@@ -20,9 +20,20 @@ RUN_COLUMNS = ["run", "kernel", "time", "kind", "model", "status", "error", "sys
 RUN_COLUMNS += ["rows", "turns", "cached", "cost_usd", "latency_s", *USAGE]
 TURN_COLUMNS = ["run", "turn", "model", "finish_reason", "reasoning", "text", "tool_calls", "requests"]
 TURN_COLUMNS += ["cached", "cost_usd", "latency_s", "first_token_s", *USAGE]
+LEDGER_COLUMNS = [
+    "entry",
+    "model",
+    "run",
+    "time",
+    "requests",
+    "unbilled",
+    "unknown",
+    "known_cost_usd",
+    *USAGE,
+]
 _DTYPES: dict[str, Any] = {
-    **dict.fromkeys(["turn", "turns", "requests", *USAGE], "int64"),
-    **dict.fromkeys(["time", "cost_usd", "latency_s", "first_token_s"], "float64"),
+    **dict.fromkeys(["turn", "turns", "requests", "unbilled", "unknown", *USAGE], "int64"),
+    **dict.fromkeys(["time", "cost_usd", "known_cost_usd", "latency_s", "first_token_s"], "float64"),
     "rows": "Int64",
     "cached": "bool",
 }
@@ -49,7 +60,7 @@ def turn_rows(run_id: str, turns: Sequence[Turn]) -> list[Row]:
     rows = []
     for number, turn in enumerate(turns, 1):
         said = (turn.finish_reason, turn.reasoning, turn.text, _tool_calls(turn))
-        took = (int(not turn.cached), turn.cached, turn.cost_usd, turn.latency_s, turn.first_token_s)
+        took = (turn.requests, turn.cached, turn.cost_usd, turn.latency_s, turn.first_token_s)
         rows.append((run_id, number, turn.model, *said, *took, *usage_row(turn.usage)))
     return rows
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Literal
+from typing import Any, Literal
 
 from rig_nb_providers.types.events import Progress
 from rig_nb_providers.types.messages import Reasoning, Text, ToolCall, ToolResult
@@ -24,6 +24,7 @@ class ToolUse:
     result: ToolResult | None = None
     duration_s: float | None = None
     cut: bool = False
+    frame: Any = None  # a query's whole result
 
 
 @dataclass(slots=True, kw_only=True)
@@ -31,7 +32,8 @@ class Turn:
     """One answer of a model.
 
     A replayed turn has `stored_at`, costs nothing, and keeps its first latency and `first_cost_usd`.
-    `rejected` says why the model was asked again; `broken` is set when the answer never finished.
+    `requests` counts the attempts at it. `rejected` says why the model was asked again;
+    `broken` is set when the answer never finished.
     """
 
     model: str
@@ -41,6 +43,7 @@ class Turn:
     first_token_s: float | None = None
     stored_at: float | None = None
     first_cost_usd: float | None = None
+    requests: int = 0
     tools: tuple[ToolUse, ...] = ()
     rejected: str | None = None
     broken: Literal["cut", "interrupted"] | None = None
@@ -72,7 +75,7 @@ class Turn:
 
 @dataclass(slots=True)
 class Draft:
-    """The answer that is arriving now."""
+    """The answer that is arriving now. It is `on_wire` while an attempt is with the provider."""
 
     model: str
     started: float
@@ -81,10 +84,11 @@ class Draft:
     reasoning: list[str] = field(default_factory=list)
     progress: Progress | None = None
     retrying: str | None = None
+    on_wire: bool = False
 
     def begin(self) -> None:
         """An attempt is about to be sent. Latency leaves out downloads, queueing and failed attempts."""
-        self.started, self.progress = perf_counter(), None
+        self.started, self.progress, self.on_wire = perf_counter(), None, True
 
     def so_far(self) -> CompletionResponse:
         reasoning, text = "".join(self.reasoning), "".join(self.text)

@@ -8,24 +8,25 @@ may be bound to that thread or to its loop.
 from __future__ import annotations
 
 import asyncio
-import atexit
 import functools
-import os
 import signal
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any, Generic, Self, TypeVar
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.events import relay
 
 from . import notices
-from .caller import Callback, Executor, complete, loop_executor, queue_executor, running_loop, set_caller
+from .caller import Callback, Caller, complete, loop_executor, running_loop
+from .inbox import Inbox
+from .tasks import LoopTask as LoopTask
+from .tasks import Work as Work
+from .tasks import is_background_loop
 
 T = TypeVar("T")
 
@@ -33,89 +34,8 @@ TICK = 0.1
 _WIND_DOWN = 5  # seconds that cancelled work gets to close its requests and save what it has
 
 
-@dataclass(slots=True)
-class Work(Generic[T]):
-    """`run` goes on the background loop. The caller's thread calls `draw` at each tick, and `close` at the
-    end with whatever went wrong. `so_far` is the result, where that can be watched as it fills in."""
-
-    run: Callable[[], Awaitable[T]]
-    draw: Callable[[], None] | None = None
-    close: Callable[[BaseException | None], None] | None = None
-    so_far: Any = None
-
-
 def ready(value: T) -> Work[T]:
     return Work(lambda: asyncio.sleep(0, value))
-
-
-_loop: asyncio.AbstractEventLoop | None = None
-_starting = threading.Lock()
-
-
-def _background_loop() -> asyncio.AbstractEventLoop:
-    global _loop
-    with _starting:
-        if _loop is None:
-            # ipykernel makes the selector loop Windows's default, and that takes only 512 sockets.
-            _loop = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
-            threading.Thread(target=_loop.run_forever, name="rig-nb", daemon=True).start()
-        return _loop
-
-
-@atexit.register
-def _close_connections() -> None:
-    if _loop is not None:
-        with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(1)
-
-
-def _forget_loop() -> None:
-    global _loop
-    _loop = None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)
-
-
-class LoopTask(Generic[T]):
-    """Work under way on the background loop. `on_end` is called there once `result` is ready."""
-
-    __slots__ = ("_loop", "_task", "_value", "ended", "error")
-
-    def __init__(
-        self,
-        run: Callable[[], Awaitable[T]],
-        executor: Executor,
-        on_end: Callable[[], object],
-        attended: bool = True,
-    ) -> None:
-        self.ended = False
-        self.error: BaseException | None = None
-        self._loop = _loop or _background_loop()
-
-        async def main() -> None:
-            set_caller(executor, attended)
-            try:
-                self._value = await run()
-            except BaseException as error:  # even KeyboardInterrupt must not end the shared loop
-                self.error = error
-            self.ended = True
-            on_end()
-
-        def start() -> None:
-            self._task = self._loop.create_task(main())
-
-        self._loop.call_soon_threadsafe(start)
-
-    def cancel(self) -> None:
-        # Two steps, so that the task has begun: one cancelled before that would never call `on_end`.
-        self._loop.call_soon_threadsafe(self._loop.call_soon, lambda: self._task.cancel())
-
-    def result(self) -> T:
-        if self.error is not None:
-            raise self.error
-        return self._value
 
 
 class Waiter(Generic[T]):
@@ -123,14 +43,14 @@ class Waiter(Generic[T]):
 
     __slots__ = ("_inbox", "_work", "task")
 
-    def __init__(self, work: Work[T], inbox: SimpleQueue[Callback | None] | None = None) -> None:
-        if _loop is not None and running_loop() is _loop:
+    def __init__(self, work: Work[T], inbox: Inbox | None = None) -> None:
+        if is_background_loop():
             raise InputError(
                 "A blocking call cannot run inside a model or transport. Await its a… form instead."
             )
         self._work = work
-        self._inbox = inbox or SimpleQueue()
-        self.task = LoopTask(work.run, queue_executor(self._inbox), functools.partial(self._inbox.put, None))
+        self._inbox = inbox or Inbox()
+        self.task = LoopTask(work, Caller(self._inbox.execute, attended=True), self._inbox.put)
 
     def step(self) -> None:
         """Wait for a tick or for something in the inbox."""
@@ -147,14 +67,21 @@ class Waiter(Generic[T]):
         return self
 
     def __exit__(self, kind: object, interrupt: BaseException | None, traceback: object) -> None:
-        try:
-            if not self.task.ended:
-                self.task.cancel()
-                with suppress(Empty):
-                    while not self.task.ended:
-                        self._inbox.get(timeout=_WIND_DOWN)
-        finally:
-            close(self._work, interrupt or self.task.error)
+        if interrupt is None and self.task.ended:
+            self._inbox.close()
+            close(self._work, self.task.error)
+        else:
+            # Further interrupts are dropped: the first is on its way, and carries what was done.
+            _uninterrupted(functools.partial(self._wind_down, interrupt), deliver=interrupt is None)
+
+    def _wind_down(self, interrupt: BaseException | None) -> None:
+        if not self.task.ended:
+            self.task.cancel()
+            with suppress(Empty):
+                while not self.task.ended:
+                    self._inbox.get(timeout=_WIND_DOWN)
+        self._inbox.close()
+        close(self._work, interrupt or self.task.error)
 
 
 def wait(work: Work[T]) -> T:
@@ -172,11 +99,11 @@ class EventStream(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         told: deque[T] = deque()
-        inbox: SimpleQueue[Callback | None] = SimpleQueue()
+        inbox = Inbox()
 
         def tell(item: T) -> None:
             told.append(item)
-            inbox.put(None)
+            inbox.put()
 
         with Waiter(self._prepare(tell), inbox) as waiter:
             while not waiter.task.ended or told:
@@ -197,7 +124,9 @@ class EventStream(Generic[T]):
 async def wait_async(work: Work[T]) -> T:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     task = LoopTask(
-        work.run, loop_executor(loop), lambda: loop.is_closed() or loop.call_soon_threadsafe(ended.set)
+        work,
+        Caller(loop_executor(loop), attended=True),
+        lambda: loop.is_closed() or loop.call_soon_threadsafe(ended.set),
     )
     try:
         while not task.ended:
@@ -233,7 +162,7 @@ def detach(work: Work[T]) -> LoopTask[T]:
             else asyncio.to_thread(complete, callback)
         )
 
-    task = LoopTask(work.run, executor, ended.set, attended=False)
+    task = LoopTask(work, Caller(executor, attended=False), ended.set)
 
     def watch() -> None:
         while not ended.wait(TICK):
@@ -246,7 +175,7 @@ def detach(work: Work[T]) -> LoopTask[T]:
     return task
 
 
-def _uninterrupted(draw: Callable[[], None]) -> None:
+def _uninterrupted(draw: Callable[[], None], *, deliver: bool = True) -> None:
     """Hold an interrupt back until the drawing is sent: half of one would leave a stray output."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
@@ -257,7 +186,7 @@ def _uninterrupted(draw: Callable[[], None]) -> None:
         return draw()
     finally:
         signal.signal(signal.SIGINT, handler)
-        if held:
+        if held and deliver:
             handler(signal.SIGINT, None)
 
 

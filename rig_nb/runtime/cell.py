@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from hashlib import blake2b
 from typing import Any, TypeGuard
 
-from . import state
+from . import front_end, state
 from .cell_run import CellFailure, CellRun
 
 _watched: Any = None
@@ -35,7 +37,7 @@ def current() -> CellRun:
 @contextmanager
 def apart() -> Iterator[None]:
     """For calls that belong to no cell, such as a click's: they get their own soft limit and count of samples."""
-    token = _apart.set(CellRun())
+    token = _apart.set(CellRun(name=None))
     try:
         yield
     finally:
@@ -44,13 +46,20 @@ def apart() -> Iterator[None]:
 
 def _begin(info: Any) -> None:
     request = getattr(_watched, "parent_header", None) or {}
-    state.current.cell = CellRun(getattr(info, "cell_id", None) or request.get("metadata", {}).get("cellId"))
+    cell_id = getattr(info, "cell_id", None) or request.get("metadata", {}).get("cellId")
+    source = info.raw_cell if info else request.get("content", {}).get("code") or _watched.user_ns["In"][-1]
+    name = cell_id or blake2b(source.encode(errors="replace"), digest_size=8).hexdigest()
+    # A forked worker that begins to watch for itself arrives at the same token as its siblings.
+    token = request.get("header", {}).get("msg_id") or str(_watched.execution_count)
+    state.current.cell = CellRun(id=cell_id, name=name, token=token)
+    os.environ[state.CELL_VARIABLE] = f"{token} {name}"
+    front_end.follow(_watched)
 
 
 def _end(result: Any) -> None:
     error = result and (result.error_before_exec or result.error_in_exec)
     if _is_bug(error):
-        state.current.last_failure = CellFailure(result.info.raw_cell, error)
+        state.current.last_failure = CellFailure(result.info.raw_cell, error, state.current.cell.id)
 
 
 def _is_bug(error: object) -> TypeGuard[Exception]:

@@ -1,7 +1,8 @@
-"""Conversations whose turns belong to cells, so that running a cell again replaces its turns."""
+"""Conversations whose turns belong to cells, so that the history sent is the one that the notebook shows."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +12,16 @@ from rig_nb_widgets.wording import count
 
 from .cell_run import CellRun
 
+_UNANSWERED = "There is no earlier prompt to continue, as the last one got no answer. Run it again first."
+_SEVERAL = "The last prompt had several answers, so none can be continued. Ask one model first."
+
 
 @dataclass(slots=True)
 class Exchange:
-    """A prompt and all that answered it. The next prompt inherits `settings`, which are keywords of `Agent`."""
+    """A prompt and all that answered it. Later prompts inherit `settings`, which are keywords of `Agent`.
+
+    Once its cell runs again it has no messages, and only holds the cell's place in the conversation.
+    """
 
     cell: CellRun
     messages: list[Message]
@@ -23,72 +30,120 @@ class Exchange:
 
 @dataclass(slots=True, eq=False)
 class Conversation:
+    name: str | None = None
     exchanges: list[Exchange] = field(default_factory=list)
 
-    def before(self, cell: CellRun) -> list[Exchange]:
-        """What a prompt in this cell follows: all that precedes the turns of its earlier runs."""
+    def split_at(self, cell: CellRun) -> tuple[list[Exchange], list[Exchange]]:
+        """What a prompt in this cell follows, and what it replaces: all from the cell's earlier run on."""
         for index, exchange in enumerate(self.exchanges):
             if cell.id is not None and exchange.cell.id == cell.id and exchange.cell is not cell:
-                return self.exchanges[:index]
-        return list(self.exchanges)
+                return self.exchanges[:index], self.exchanges[index:]
+        return list(self.exchanges), []
 
 
 @dataclass(slots=True)
 class Place:
-    """Where a prompt goes. Nothing is replaced until it has an answer."""
+    """Where a prompt goes. `follows` is the id of the cell that it continued.
+
+    `dead_end` says why no other prompt can continue it. It is `shown` until its cell runs again.
+    """
 
     conversation: Conversation
-    earlier: list[Exchange]
     cell: CellRun
     begins: bool = False
+    follows: str | None = None
+    dead_end: str = ""
+    shown: bool = True
+    earlier: list[Exchange] = field(init=False)
+
+    def __post_init__(self) -> None:
+        before = () if self.begins else self.conversation.split_at(self.cell)[0]
+        self.earlier = [exchange for exchange in before if exchange.messages]
 
     @property
     def history(self) -> list[Message]:
         return [message for exchange in self.earlier for message in exchange.messages]
 
-    def describe(self, chat: str | None) -> str:
+    @property
+    def settings(self) -> dict[str, Any]:
+        inherited: dict[str, Any] = {"session": self.conversation.name}
+        for exchange in self.earlier:
+            inherited |= exchange.settings
+        return inherited
+
+    def describe(self) -> str:
         """Where the prompt stands, so that a mistyped name or a dropped turn does not go unseen."""
-        text = f"Turn {len(self.earlier) + 1} of " + (
-            f"the conversation {chat}" if chat else "a conversation"
-        )
-        later = self.conversation.exchanges[len(self.earlier) :]
-        dropped = sum(exchange.cell.id != self.cell.id for exchange in later)
+        name, later = self.conversation.name, self.conversation.split_at(self.cell)[1]
+        text = f"Turn {len(self.earlier) + 1} of {f'the conversation {name}' if name else 'a conversation'}"
+        dropped = sum(exchange.cell.id != self.cell.id for exchange in later if exchange.messages)
         return f"{text}, which drops {count(dropped, 'later turn')}." if dropped else f"{text}."
+
+    def commit(self, messages: list[Message], settings: dict[str, Any]) -> None:
+        added = messages[sum([len(exchange.messages) for exchange in self.earlier]) :]
+        # Other prompts of this cell may have been answered meanwhile.
+        kept = [] if self.begins else self.conversation.split_at(self.cell)[0]
+        self.conversation.exchanges = [*kept, Exchange(self.cell, added, settings)]
+        self.dead_end = ""
 
 
 class Conversations:
-    """The named conversations, the one that each cell last spoke in, and the two most recent."""
+    """The named conversations, and the place of each cell's latest prompt, oldest first."""
 
     def __init__(self) -> None:
         self.named: dict[str, Conversation] = {}
-        self._by_cell: dict[str | None, Conversation] = {}
-        self._previous, self._last = Conversation(), Conversation()
+        self._places: dict[str | None, Place] = {}
 
     def place_for(self, cell: CellRun, chat: str | None, continue_: bool) -> Place:
         if chat is not None:
-            conversation = self.named.setdefault(chat, Conversation())
-            return Place(conversation, conversation.before(cell), cell)
-        own, last = self._by_cell.get(cell.id), self._last
+            return Place(self.named.setdefault(chat, Conversation(chat)), cell)
+        own = None if cell.id is None else self._places.get(cell.id)
         if not continue_:
             # A cell that began a conversation begins it again, and the cells that continued it will follow.
-            began = own and own.exchanges[0].cell.id == cell.id and own not in self.named.values()
-            return Place(own if own and began else Conversation(), [], cell, begins=True)
-        just_asked = cell.id is not None and last.exchanges and last.exchanges[-1].cell is cell
-        for conversation in filter(None, (None if just_asked else own, last, self._previous)):
-            if earlier := conversation.before(cell):
-                return Place(conversation, earlier, cell)
+            again = own.conversation if own and own.begins and own.cell is not cell else Conversation()
+            return Place(again, cell, begins=True, dead_end=_UNANSWERED)
+        parent = self._parent(cell, own)
+        if parent and parent.dead_end:
+            raise InputError(parent.dead_end)
+        if parent:
+            follows = parent.follows if parent is own else parent.cell.id
+            if (place := Place(parent.conversation, cell, follows=follows)).earlier:
+                return place
         raise InputError("There is no earlier prompt to continue. Run one first, or leave out --continue.")
 
-    def commit(self, place: Place, messages: list[Message], settings: dict[str, Any]) -> None:
-        conversation, cell = place.conversation, place.cell
-        added = messages[sum([len(exchange.messages) for exchange in place.earlier]) :]
-        # Other prompts of this cell may have been answered meanwhile.
-        kept = [] if place.begins else conversation.before(cell)
-        conversation.exchanges = [*kept, Exchange(cell, added, settings)]
-        if conversation is not self._last:
-            self._previous, self._last = self._last, conversation
-        if cell.id is not None:
-            self._by_cell[cell.id] = conversation
+    def _parent(self, cell: CellRun, own: Place | None) -> Place | None:
+        """The prompt that this cell continued before, if it still shows, and else the last that does."""
+        if own and own.cell is cell:
+            return own
+        if own and own.follows and (followed := self._places.get(own.follows)) and followed.shown:
+            return followed
+        if own and own.follows and Place(own.conversation, cell).earlier:
+            return own
+        return next(
+            (place for place in reversed(self._places.values()) if place.shown and place is not own), None
+        )
+
+    def enter(self, place: Place) -> None:
+        """Make this the last prompt, answered or not: `--continue` must never reach past it to an older one."""
+        self._places.pop(place.cell.id, None)
+        self._places[place.cell.id] = place
+
+    def enter_comparison(self, cell: CellRun) -> None:
+        self.enter(Place(Conversation(), cell, begins=True, dead_end=_SEVERAL))
+
+    def follow_notebook(self, running: str | None, deleted: Collection[str]) -> None:
+        """Drop the turns of deleted cells, and of the cell that is `running` again, whose output is cleared."""
+        if running is not None and running in self._places:
+            self._places[running].shown = False
+        elif not deleted:
+            return
+        for conversation in {*self.named.values(), *(place.conversation for place in self._places.values())}:
+            conversation.exchanges = [
+                Exchange(exchange.cell, [], {}) if running and exchange.cell.id == running else exchange
+                for exchange in conversation.exchanges
+                if exchange.cell.id not in deleted
+            ]
+        for cell_id in deleted:
+            self._places.pop(cell_id, None)
 
     def messages(self, name: str) -> list[Message]:
         if name not in self.named:

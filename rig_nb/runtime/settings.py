@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -19,6 +21,8 @@ def update(settings: dict[str, Any]) -> None:
     """Check these settings and take them. If one is bad, none is taken."""
     if "cache" in settings:
         checked_mode(settings["cache"])
+    if settings.get("budget") is not None:
+        checked_budget(settings["budget"])
     if (name_or_model := settings.get("model")) is not None:
         resolve(name_or_model)
     if folder := settings.get("home"):
@@ -39,7 +43,7 @@ def resolve(model: str | Model | None) -> Model:
     if not isinstance(model, Model):
         hint = " To ask several, use rig.compare or rig.evaluate." if isinstance(model, list | tuple) else ""
         raise InputError(
-            f"model is a name such as 'gpt-4o', or a rig.model(...); not {type(model).__name__}.{hint}"
+            f"model is a name such as 'gpt-6-luna', or a rig.model(...); not {type(model).__name__}.{hint}"
         )
     return model
 
@@ -54,6 +58,23 @@ def checked_mode(mode: str) -> CacheMode:
     if mode not in ("on", "off", "only"):
         raise InputError(f"The cache setting is 'on', 'off' or 'only', not {mode!r}.")
     return cast(CacheMode, mode)
+
+
+def budget() -> float | None:
+    """The dollars that this process and its workers may spend in all."""
+    if "budget" in state.current.settings:
+        return cast("float | None", state.current.settings["budget"])
+    if not (text := os.environ.get("RIG_NB_BUDGET", "").strip()):
+        return None
+    with suppress(ValueError):
+        return checked_budget(float(text.removeprefix("$")))
+    raise InputError(f"RIG_NB_BUDGET is an amount in dollars, such as 2.50; not {text!r}.")
+
+
+def checked_budget(amount: object) -> float:
+    if isinstance(amount, bool) or not isinstance(amount, Real) or not float(amount) >= 0:
+        raise InputError(f"budget is an amount in dollars, such as 2.50; not {amount!r}.")
+    return float(amount)
 
 
 def home() -> str | Path | None:

@@ -8,13 +8,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rig_nb_providers.types.costs import total_cost
+from rig_nb_providers.types.errors import ProviderError, RigError
 from rig_nb_providers.types.messages import Content, Text, from_data, text_of, to_data
 from rig_nb_providers.types.response import CompletionResponse, Usage
 
+from ..errors import InvalidOutput
 from ..results.tables import usage_row
 from ..results.turn import Turn
-from .database import Database, placeholders
+from .database import Database
+from .rows import placeholders
 
+FAILED = "failed"
 _BATCH = 2000
 
 used_keys = bytearray()  # of every answer that this kernel made or replayed, end to end, for export
@@ -22,7 +26,8 @@ used_keys = bytearray()  # of every answer that this kernel made or replayed, en
 
 class StoredAnswer(NamedTuple):
     """A row of the table `answers`. `content` is None when the answer is only its text; otherwise it is the
-    parts as JSON, or a vector's bytes."""
+    parts as JSON, or a vector's bytes. A request whose paid attempts all failed is kept too, with the
+    `finish_reason` FAILED, its last text, and the error as its `content`."""
 
     key: bytes
     model: str
@@ -43,15 +48,25 @@ class StoredAnswer(NamedTuple):
     def usage(self) -> Usage:
         return Usage(*self[-5:])
 
+    @property
+    def failure(self) -> RigError | None:
+        """The error that the request ended in, if it did."""
+        if self.finish_reason != FAILED:
+            return None
+        category, message = json.loads(self.content)
+        return ProviderError(category, message, retryable=False) if category else InvalidOutput(message)
+
     def as_turn(self) -> Turn | None:
         """None if the row is damaged: such an answer is a missing one."""
+        failed = self.finish_reason == FAILED
         try:
-            content = tuple(map(from_data, json.loads(self.content))) if self.content else (Text(self.text),)
+            parts = None if failed or not self.content else json.loads(self.content)
+            content = tuple(map(from_data, parts)) if parts else (Text(self.text),)
         except (ValueError, LookupError, TypeError):
             return None
         return Turn(
             model=self.model,
-            response=CompletionResponse(content, self.finish_reason, self.usage),
+            response=CompletionResponse(content, "stop" if failed else self.finish_reason, self.usage),
             cost_usd=0.0,
             latency_s=self.latency_s or 0.0,
             first_token_s=self.first_token_s,
@@ -60,17 +75,34 @@ class StoredAnswer(NamedTuple):
         )
 
 
-def save(db: Database, key: bytes, content: Sequence[Content], turns: Sequence[Turn]) -> None:
-    """Keep an accepted answer, with what all the attempts at it took."""
+def save(
+    db: Database,
+    key: bytes,
+    content: Sequence[Content],
+    turns: Sequence[Turn],
+    failure: RigError | None = None,
+) -> None:
+    """Keep an answer or a failure, with what all the turns that led to it took."""
     last = turns[-1]
-    usage, cost, latency = last.response.usage, last.cost_usd, last.latency_s
+    usage, cost, latency, finish = (
+        last.response.usage,
+        last.first_cost_usd,
+        last.latency_s,
+        last.finish_reason,
+    )
     for turn in turns[:-1]:
-        usage, cost, latency = usage + turn.usage, total_cost((cost, turn.cost_usd)), latency + turn.latency_s
-    if len(content) == 1 and type(content[0]) is Text:
-        text, parts = content[0].text, None
+        usage, latency = usage + turn.usage, latency + turn.latency_s
+        cost = total_cost((cost, turn.first_cost_usd))
+    parts: str | None = None
+    if failure:
+        # Only a whole text is kept: it is checked again at each replay, as a validator may have changed.
+        text = text_of(content) if finish == "stop" else ""
+        parts, finish = json.dumps([getattr(failure, "category", None), str(failure)]), FAILED
+    elif len(content) == 1 and type(content[0]) is Text:
+        text = content[0].text
     else:
         text, parts = text_of(content), json.dumps([to_data(part) for part in content])
-    made = (key, last.model, time.time(), text, parts, last.response.finish_reason)
+    made = (key, last.model, time.time(), text, parts, finish)
     keep(db, StoredAnswer(*made, cost, latency, last.first_token_s, *usage_row(usage)))
 
 
@@ -79,17 +111,21 @@ def keep(db: Database, answer: StoredAnswer) -> None:
     used_keys.extend(answer.key)
 
 
-def load(db: Database, keys: Iterable[bytes | None], *, whole: bool = True) -> dict[bytes, StoredAnswer]:
-    """The answers that exist, by key. Unless `whole`, those in the file are read only as far as `text`."""
+async def load(
+    db: Database, keys: Iterable[bytes | None], *, whole: bool = True
+) -> dict[bytes, StoredAnswer]:
+    """The answers that exist, by key. Unless `whole`, those in the file are read only as far as `finish_reason`."""
     wanted = sorted(set(filter(None, keys)))
     unwritten = db.unwritten["answers"]
     # Looked at first: a row that is written meanwhile leaves `unwritten` only once it is in the file.
     newest = [row for row in map(unwritten.get, wanted) if row] if unwritten else []
-    columns = "*" if whole else "key, model, created, text"
+    columns = "*" if whole else "key, model, created, text, content, finish_reason"
     rows = []
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
-        rows += db.read(f"SELECT {columns} FROM answers WHERE key IN ({placeholders(len(batch))})", batch)
+        rows += await db.aread(
+            f"SELECT {columns} FROM answers WHERE key IN ({placeholders(len(batch))})", batch
+        )
     found = {row[0]: StoredAnswer(*row) for row in rows + newest}
     used_keys.extend(b"".join(found))
     return found

@@ -2,60 +2,109 @@
 
 from __future__ import annotations
 
+import asyncio
 import atexit
 import os
 import sqlite3
-import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from rig_nb_providers.types.messages import well_formed
-
 from ..errors import StoreError
 from ..results.tables import Row
-from ..runtime import notices, settings
+from ..runtime import notices, processes, settings, tasks
+from . import files, format
 from .format import connect
+from .rows import insert as insert
+from .rows import placeholders as placeholders
 
-FILE_NAME = "store.sqlite"
 FLUSH_SECONDS = 0.2
 _RETRY_SECONDS = 5
-_ROWS_A_STATEMENT = 500
+_FAULTS = (OSError, sqlite3.Error, StoreError)
 
 
 class Database:
-    """`unwritten` holds each table's newest rows by key until they are safely in the file."""
+    """`unwritten` holds each table's newest rows by key until they are safely in the file. `known` is for what
+    callers have read and need not read again, and is emptied when the file changes under us."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.unwritten: dict[str, dict[Hashable, Row]] = {"answers": {}, "runs": {}, "turns": {}, "notes": {}}
+        self.path = self._wanted = path
+        self.unwritten: defaultdict[str, dict[Hashable, Row]] = defaultdict(dict)
+        self.known: dict[Hashable, Any] = {}
         self.saved = 0  # answers, by this process
         self._complained = False
-        self._reading = self._writing = threading.RLock()
+        self._writing = threading.RLock()
+        self._reading = threading.RLock() if path else self._writing
         self._dirty = threading.Event()
         self._open()
         threading.Thread(target=self._write_behind, name="rig-nb store", daemon=True).start()
         atexit.register(self._flush_at_exit, os.getpid())
 
-    def _open(self) -> None:
-        if self.path:
+    def _open(self, damage: Exception | None = None) -> None:
+        """The wanted file; if that is unusable, a spare one beside it; failing that, memory."""
+        self.known = {}
+        if path := self._wanted:
             try:
-                is_new = not self.path.exists()
-                self._writer, self._reader = connect(self.path), connect(self.path)
-            except (OSError, sqlite3.Error, StoreError) as error:
+                if damage is None:
+                    files.check_beside_spare(path)
+                    is_new = not path.exists()
+                    self._connect(path)
+                    if is_new:
+                        notices.post(f"Answers and the run log are kept in {path}")
+                    return
+            except _FAULTS as error:
                 self._refuse_if_busy(error)
-                self._complain("opened", error)
-                self.path = None
-            else:
-                self._writing = threading.RLock()
-                if is_new:
-                    notices.post(f"Answers and the run log are kept in {self.path}")
+                damage = error
+            if files.is_unusable(damage) and self._open_spare(path, damage):
                 return
+            self._complain("opened", damage)
+        self.path, self._reading = None, self._writing
         self._writer = self._reader = connect(None)
+
+    def _open_spare(self, path: Path, damage: Exception) -> bool:
+        spare = path.with_name(files.SPARE_NAME)
+        try:
+            is_new = not spare.exists()
+            self._connect(spare)
+        except _FAULTS as error:
+            self._refuse_if_busy(error)
+            return False
+        if is_new:
+            files.salvage(path, self._writer)
+        notices.post(
+            f"The store at {path} cannot be used: {damage}. It is left as it is, and {spare.name} beside it is used.",
+            is_warning=True,
+        )
+        return True
+
+    def _connect(self, path: Path) -> None:
+        writer, reader = connect(path), connect(path)
+        reader.execute("PRAGMA busy_timeout = 0")  # whoever reads decides how to wait
+        self._writer, self._reader, self.path, self._fingerprint = (
+            writer,
+            reader,
+            path,
+            files.fingerprint(path),
+        )
+
+    def follow_file(self) -> None:
+        """Open the file again if it has been deleted, replaced or emptied."""
+        if self.path and files.fingerprint(self.path) != self._fingerprint:
+            with self._writing, self._reading:
+                if self.path and files.fingerprint(self.path) != self._fingerprint:
+                    self._open()
+
+    def _recover(self, error: Exception) -> bool:
+        """After a fault, open the store again. Says whether that may have cured it."""
+        if self.path is None or not (files.is_unusable(error) or "no such table" in str(error)):
+            return False
+        with self._writing, self._reading:
+            self._open(error if files.is_unusable(error) and self.path == self._wanted else None)
+        return True
 
     def _complain(self, verb: str, error: Exception) -> None:
         if not self._complained:
@@ -68,17 +117,35 @@ class Database:
 
     def _refuse_if_busy(self, error: Exception) -> None:
         """To carry on as if the answers were missing would pay for them again."""
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+        if files.is_busy(error):
             raise StoreError(f"Another program keeps the store at {self.path} locked. Close it.") from None
 
     def read(self, query: str, values: Sequence[Any] = ()) -> list[Row]:
-        try:
-            with self._reading:
+        """Waits while the file is locked, so on the background loop use `aread`."""
+        deadline, recovered = time.monotonic() + format.BUSY_SECONDS, False
+        while True:
+            try:
+                with self._reading:
+                    return self._reader.execute(query, values).fetchall()
+            except sqlite3.Error as error:
+                if files.is_busy(error) and time.monotonic() < deadline:
+                    time.sleep(0.002)
+                    continue
+                self._refuse_if_busy(error)
+                if recovered or not (recovered := self._recover(error)):
+                    self._complain("read", error)
+                    return []
+
+    async def aread(self, query: str, values: Sequence[Any] = ()) -> list[Row]:
+        """Reads at once if it can, and otherwise from a thread, so that the loop never waits for a lock."""
+        if self._reading.acquire(blocking=False):
+            try:
                 return self._reader.execute(query, values).fetchall()
-        except sqlite3.Error as error:
-            self._refuse_if_busy(error)
-            self._complain("read", error)
-            return []
+            except sqlite3.Error:
+                pass
+            finally:
+                self._reading.release()
+        return await asyncio.to_thread(self.read, query, values)
 
     def put(self, table: str, key: Hashable, row: Row) -> None:
         self.unwritten[table][key] = row
@@ -88,16 +155,16 @@ class Database:
     def flush(self) -> bool:
         """Write what is waiting. If that fails it goes on waiting, and is read from memory meanwhile."""
         with self._writing:
-            batches = {table: rows.copy() for table, rows in self.unwritten.items() if rows}
+            batches = {table: rows.copy() for table, rows in list(self.unwritten.items()) if rows}
             try:
-                if self.path and not self.path.exists():  # the user has deleted it
-                    self._writer, self._reader = connect(self.path), connect(self.path)
-                if batches:
-                    with self._writer:
-                        self._writer.execute("BEGIN IMMEDIATE")
-                        for table, batch in batches.items():
-                            insert(self._writer, table, list(batch.values()))
-            except (OSError, sqlite3.Error, StoreError) as error:
+                self.follow_file()
+                try:
+                    self._write(batches)
+                except sqlite3.Error as error:
+                    if not self._recover(error):
+                        raise
+                    self._write(batches)
+            except _FAULTS as error:
                 self._complain("written", error)
                 return False
             for table, batch in batches.items():
@@ -107,9 +174,16 @@ class Database:
                         rows.setdefault(key, latest)
         return True
 
+    def _write(self, batches: dict[str, dict[Hashable, Row]]) -> None:
+        if batches:
+            with self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                for table, batch in batches.items():
+                    insert(self._writer, table, list(batch.values()))
+
     def call_ended(self) -> None:
         """A worker of `multiprocessing` is ended without notice, so it cannot leave its writes for later."""
-        if (module := sys.modules.get("multiprocessing")) and module.parent_process():
+        if processes.is_worker():
             self.flush()
 
     @contextmanager
@@ -140,49 +214,33 @@ class Database:
 
     def _flush_at_exit(self, owner: int) -> None:
         if os.getpid() == owner:
+            tasks.await_landing()
             self.flush()
             notices.show_waiting()
-
-
-def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> None:
-    # Many rows to a statement: `executemany` would fight the event loop for the GIL after each one.
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        batch = rows[start : start + _ROWS_A_STATEMENT]
-        marks = ",".join([f"({placeholders(len(batch[0]))})"] * len(batch))
-        statement, values = f"INSERT OR REPLACE INTO {table} VALUES {marks}", list(chain.from_iterable(batch))
-        try:
-            connection.execute(statement, values)
-        except (UnicodeError, OverflowError):
-            connection.execute(statement, list(map(_storable, values)))
-
-
-def _storable(value: Any) -> Any:
-    return (
-        well_formed(value)
-        if isinstance(value, str)
-        else min(value, 2**62)
-        if isinstance(value, int)
-        else value
-    )
-
-
-def placeholders(count: int) -> str:
-    return ("?," * count)[:-1]
 
 
 _open: dict[object, Database] = {}
 _opening = threading.Lock()
 _held = ExitStack()
+_inherited: list[ExitStack] = []
 
 
 def _hold_all() -> None:
+    _held.enter_context(_opening)
     for db in list(_open.values()):
         _held.enter_context(db.at_rest())
 
 
+def _start_afresh() -> None:
+    global _opening, _held
+    _inherited.append(_held)  # dropping it would release the parent's locks here, and close its connections
+    _opening, _held = threading.Lock(), ExitStack()
+    _open.clear()
+
+
 if hasattr(os, "register_at_fork"):
     # A child that inherits an open transaction would find the file locked for good.
-    os.register_at_fork(before=_hold_all, after_in_parent=_held.close, after_in_child=_open.clear)
+    os.register_at_fork(before=_hold_all, after_in_parent=lambda: _held.close(), after_in_child=_start_afresh)
 
 
 def database() -> Database:
@@ -191,7 +249,8 @@ def database() -> Database:
     if home not in _open:
         with _opening:
             if home not in _open:
-                _open[home] = Database(None if home is None else _folder(home) / FILE_NAME)
+                _open[home] = Database(None if home is None else _folder(home) / files.FILE_NAME)
+    _open[home].follow_file()
     return _open[home]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from ..errors import StoreError
@@ -19,9 +20,8 @@ def connect(path: Path | None, *, create: bool = True) -> sqlite3.Connection:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Made here so that only the user can read it. SQLite gives its journal the same permissions.
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    target = path.absolute().as_uri() + "?mode=rw" if path else ":memory:"
     connection = sqlite3.connect(
-        target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         # The journal stays SQLite's default, as write-ahead logging is unsafe in a home on a network drive.
@@ -34,6 +34,16 @@ def connect(path: Path | None, *, create: bool = True) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def connect_to_copy(path: Path) -> sqlite3.Connection:
+    """A temporary copy of a store, in the current version of the format. The file itself is only read."""
+    copy = sqlite3.connect("", isolation_level=None)
+    with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as source:
+        _version(source, may_be_blank=False)
+        source.backup(copy)
+    _migrate(copy)
+    return copy
 
 
 def _migrate(connection: sqlite3.Connection) -> None:

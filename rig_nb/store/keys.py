@@ -33,6 +33,7 @@ class Keys:
             ),
             _message(Message.user(request.documents)) if request.documents else b"",
             *map(_message, request.messages[:-1]),
+            *([b"search"] if request.search else []),
         ]
         return cls(identity, b"".join(map(_sized, parts)))
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import time
 
-from rig_nb_providers.types.costs import total_cost
 from rig_nb_providers.types.response import Usage
 
 from ..results.run import Run
+from ..results.spend import Spend
 from ..results.tables import turn_rows, usage_row
-from .database import Database
+from .database import Database, database
 
 _kernel_salt = os.urandom(4).hex()
 _numbers = itertools.count(1)
@@ -27,72 +26,76 @@ def new_run_id() -> str:
     return f"{kernel_id()}-{next(_numbers)}"
 
 
-def record(db: Database, run: Run, kind: str) -> None:
+def record(db: Database, run: Run, kind: str, logged_turns: int = 0) -> None:
+    """The first `logged_turns` of a resumed run are in the log already."""
+    spend = run.spend
+    if logged_turns:
+        run = replace(run, turns=run.turns[logged_turns:], spend=Spend())
     error = run.error and str(run.error)
     asked = (run.id, kernel_id(), run.started, kind, run.model, run.status, error, run.system, run.prompt)
     totals = (len(run.turns), run.cached, run.cost_usd, run.latency_s, *usage_row(run.usage))
     db.put("runs", run.id, (*asked, run.text, None, *totals))
-    for row in turn_rows(run.id, run.turns):
+    rows = turn_rows(run.id, run.turns)
+    if not logged_turns and (unanswered := spend.requests - sum([turn.requests for turn in run.turns])) > 0:
+        took = (unanswered, False, None if spend.unknown else 0.0, 0.0, None, *usage_row(Usage()))
+        rows.append((run.id, len(rows) + 1, run.model, run.status, "", "", None, *took))
+    for row in rows:
         db.put("turns", row[:2], row)
     db.call_ended()
 
 
-@dataclass(slots=True)
-class Tally:
-    """What a job has asked of one model."""
+@dataclass(slots=True, kw_only=True)
+class Account:
+    """One entry in the ledger: what a run or job has spent, by model. A batch, which outlives its run, has an
+    `entry` of its own."""
 
-    requests: int = 0
-    usage: Usage = field(default_factory=Usage)
-    cost_usd: float | None = 0.0
+    db: Database
+    run: str
+    started: float
+    entry: str = ""
+    by_model: dict[str, Spend] = field(default_factory=dict)
 
-    def add(self, usage: Usage, cost: float | None, requests: int = 1) -> None:
-        self.requests += requests
-        self.usage += usage
-        self.cost_usd = total_cost((self.cost_usd, cost))
+    def of(self, model: str) -> Spend:
+        return self.by_model.get(model) or self.by_model.setdefault(model, Spend())
 
-    @classmethod
-    def total(cls, tallies: Iterable[Tally]) -> Tally:
-        total = cls()
-        for tally in tallies:
-            total.add(tally.usage, tally.cost_usd, tally.requests)
-        return total
+    def write(self, model: str) -> None:
+        """Attempts in flight are written as unknown, which is what they stay if the process is killed."""
+        spend, key = self.by_model[model], (self.entry or self.run, model)
+        counts = (spend.requests, spend.unbilled, spend.unknown + spend.in_flight, spend.known_cost_usd)
+        self.db.put("ledger", key, (*key, self.run, self.started, *counts, *usage_row(spend.usage)))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class JobEntry:
-    """A job is one run, with a turn for each model that it paid. It is written again as the job goes on,
-    so that the spend of a killed kernel is still on record."""
+    """A job is one run in the log, with a turn for each model that it paid. `delivered` is what the job was
+    given by batches, which the ledger holds under their own entries."""
 
     kind: str
     model: str
     prompt: str
     rows: int
     system: str | None = None
-    tallies: dict[str, Tally] = field(default_factory=dict)
     id: str = field(default_factory=new_run_id)
     started: float = field(default_factory=time)
+    delivered: Spend = field(default_factory=Spend)
+    account: Account = field(init=False)
 
-    def tally(self, model: str) -> Tally:
-        return self.tallies.get(model) or self.tallies.setdefault(model, Tally())
+    def __post_init__(self) -> None:
+        self.account = Account(db=database(), run=self.id, started=self.started)
 
     @property
-    def total(self) -> Tally:
-        return Tally.total(list(self.tallies.values()))
+    def total(self) -> Spend:
+        return Spend.total([*list(self.account.by_model.values()), self.delivered])
 
     def record(self, db: Database, status: str, text: str = "", error: str | None = None) -> None:
         total, seconds = self.total, time() - self.started
         cached = status == "ok" and not total.requests
-        asked = (
-            self.id,
-            kernel_id(),
-            self.started,
-            self.kind,
-            self.model,
-            status,
-            error,
-        )
+        asked = (self.id, kernel_id(), self.started, self.kind, self.model, status, error)
         totals = (self.rows, total.requests, cached, total.cost_usd, seconds, *usage_row(total.usage))
         db.put("runs", self.id, (*asked, self.system, self.prompt, text, *totals))
-        for number, (model, tally) in enumerate((self.tallies or {self.model: total}).items(), 1):
-            took = (tally.requests, cached, tally.cost_usd, seconds, None, *usage_row(tally.usage))
+        for number, (model, spend) in enumerate(
+            (self.account.by_model.copy() or {self.model: total}).items(), 1
+        ):
+            cost = None if spend.in_flight else spend.cost_usd
+            took = (spend.requests, cached, cost, seconds, None, *usage_row(spend.usage))
             db.put("turns", (self.id, number), (self.id, number, model, None, "", text, None, *took))

@@ -32,6 +32,13 @@ CREATE TABLE samples (key BLOB NOT NULL, cell TEXT NOT NULL, sample INTEGER NOT 
 CREATE TABLE ledger (entry TEXT NOT NULL, model TEXT NOT NULL, run TEXT NOT NULL, time REAL NOT NULL,
     requests INTEGER NOT NULL, unbilled INTEGER NOT NULL, unknown INTEGER NOT NULL, known_cost_usd REAL NOT NULL,
     {_USAGE}, PRIMARY KEY (entry, model)) WITHOUT ROWID;
+CREATE TABLE review_questions (question BLOB PRIMARY KEY, field TEXT NOT NULL, about TEXT NOT NULL);
+CREATE TABLE reviews (question BLOB NOT NULL, row BLOB NOT NULL, record INTEGER NOT NULL, extracted TEXT,
+    value TEXT NOT NULL, saved REAL NOT NULL, PRIMARY KEY (question, row, record));
+CREATE TABLE batches (name TEXT PRIMARY KEY, model TEXT NOT NULL, is_open INTEGER NOT NULL, record TEXT NOT NULL);
+CREATE TABLE batch_requests (key BLOB PRIMARY KEY, batch TEXT NOT NULL, rows BLOB NOT NULL, status INTEGER,
+    reply BLOB, delivered REAL);
+CREATE INDEX batch_requests_by_batch ON batch_requests (batch);
 INSERT INTO ledger
     SELECT run, turns.model, run, time, sum(requests), 0, sum(requests * (turns.cost_usd IS NULL)),
         total(turns.cost_usd), sum(turns.input_tokens), sum(turns.output_tokens), sum(turns.cache_read_tokens),

@@ -5,7 +5,10 @@ from __future__ import annotations
 from time import time
 from typing import NamedTuple
 
+from ..results.tables import Row
 from .database import Database
+
+_QUERY = "SELECT * FROM notes WHERE kind = ? AND key = ?"
 
 
 class Note(NamedTuple):
@@ -15,7 +18,16 @@ class Note(NamedTuple):
 
 def get(db: Database, kind: str, key: str | bytes) -> Note | None:
     row = db.unwritten["notes"].get((kind, key))
-    rows = [row] if row else db.read("SELECT * FROM notes WHERE kind = ? AND key = ?", (kind, key))
+    return _note([row] if row else db.read(_QUERY, (kind, key)))
+
+
+async def aget(db: Database, kind: str, key: str | bytes) -> Note | None:
+    """`get`, for the background loop."""
+    row = db.unwritten["notes"].get((kind, key))
+    return _note([row] if row else await db.aread(_QUERY, (kind, key)))
+
+
+def _note(rows: list[Row]) -> Note | None:
     return Note(*rows[0][2:]) if rows and rows[0][2] is not None else None
 
 

@@ -47,7 +47,12 @@ def test_a_run_that_is_stopped_after_an_answer_keeps_its_sample():
 
 def test_a_timeout_has_an_unknown_cost():
     with pytest.raises(rig.ProviderError) as caught:
-        rig.prompt("Hi", rig.FakeModel([rig.ProviderError("timeout", "Late.")]))
+        rig.prompt(
+            "Hi",
+            rig.FakeModel(
+                [rig.ProviderError("timeout", "Late.")], info=rig.ModelInfo(prices=rig.Prices(1, 1))
+            ),
+        )
     assert caught.value.run.cost_usd is None
 
 

@@ -1,0 +1,154 @@
+"""A vector for each text, paid for once."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rig_nb_providers.embeddings import batching
+from rig_nb_providers.embeddings.embedder import Batch, Embedded
+from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.events import Event, Progress
+from rig_nb_providers.types.info import FREE
+from rig_nb_providers.types.messages import Json
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.response import Usage
+from rig_nb_providers.types.tokens import BYTES_PER_TOKEN
+
+from ..errors import NotStored
+from ..limits.budgets import Limit, SoftLimit
+from ..limits.ledger import Attempts
+from ..limits.limiter import Limiter
+from ..results.dry_run import Forecast
+from ..runtime import settings, state
+from ..store import answers
+from ..store.identity import identify
+from ..store.keys import Keys, canonical
+from ..store.log import JobEntry
+
+_FLOAT = np.dtype("<f4")
+_BATCHES_IN_A_BUDGET = 8  # batches are kept so small that this many fit in what is left
+
+
+class EmbeddingJob:
+    """`texts` has None for each that needs no vector. `progress` is a download that the job is waiting for."""
+
+    def __init__(
+        self, model: Model, texts: list[str | None], *, params: Json | None, fresh: bool, limit: Limit
+    ) -> None:
+        self._model, self._texts, self._params, self._fresh = model, texts, params, fresh
+        self._shared, self._mode = b"embedding" + canonical(params or {}), settings.cache_mode()
+        self._limiter = Limiter(
+            limit, bulk=True, check_stopped=self._check_stopped, share_done=lambda: self._done
+        )
+        self._entry = JobEntry(kind="embed", model=model.id, prompt="", rows=len(texts))
+        self._db = self._entry.account.db
+        self._vectors: dict[bytes | None, bytes] = {}
+        self._stopped, self._done = False, 0.0
+        self.progress: Progress | None = None
+
+    async def run(self) -> NDArray[np.float32]:
+        identity = await identify(self._db, self._model, may_ask=self._mode == "on")
+        keys = Keys(identity.current, self._shared).of_each(self._texts)
+        if self._mode != "off" and not self._fresh:
+            await self._await_earlier_job(identity.current)
+            await self._load(keys, keys)
+            if identity.version_1:
+                await self._load(keys, Keys(identity.version_1, self._shared).of_each(self._texts))
+        pairs = zip(keys, self._texts, strict=True)
+        missing = {key: text for key, text in pairs if key and text and key not in self._vectors}
+        if missing and self._mode == "only":
+            raise NotStored(f"{len(missing):,} texts have no stored vector, and cache is 'only'.")
+        status, reason, self._name = "ok", None, identity.current.encode()
+        try:
+            if missing:
+                await self._ask(list(missing), list(missing.values()))
+        except BaseException as error:
+            status = "failed" if isinstance(error, Exception) and not self._stopped else "interrupted"
+            reason = str(error)
+            raise
+        finally:
+            self._entry.record(self._db, status, "", reason)
+            self._db.call_ended()
+            if self._stopped and (landed := state.current.in_flight.pop(self._name, None)):
+                landed.set()
+        return self._array(keys)
+
+    def stop(self) -> bool:
+        """Send no more. Says whether batches that are paid for are still to land."""
+        self._stopped = bool(self._entry.total.in_flight) and self._model.info.prices != FREE
+        if self._stopped:
+            state.current.in_flight.setdefault(self._name, asyncio.Event())
+            self._entry.record(self._db, "interrupted")
+        return self._stopped
+
+    def _check_stopped(self) -> None:
+        if self._stopped:
+            raise RigError("Interrupted.")
+
+    async def _await_earlier_job(self, identity: str) -> None:
+        """An interrupted job for this model may have these very vectors on their way."""
+        if landed := state.current.in_flight.get(identity.encode()):
+            await landed.wait()
+
+    async def _load(self, keys: list[bytes | None], stored_under: list[bytes | None]) -> None:
+        own = {old: key for old, key in zip(stored_under, keys, strict=True) if key not in self._vectors}
+        for key, row in (await answers.load(self._db, own, whole=False)).items():
+            self._vectors[own[key]] = row.content
+
+    async def _ask(self, keys: list[bytes], texts: list[str]) -> None:
+        model, limiter, prices, before = (
+            self._model,
+            self._limiter,
+            self._model.info.prices,
+            len(self._vectors),
+        )
+        if limiter.budget:
+            limiter.budget.check_priced(model)
+        usual = sum(len(text.encode()) for text in texts) / len(texts) / BYTES_PER_TOKEN
+        await limiter.confirm_estimate([Forecast(model, Usage(math.ceil(usual)), len(texts))])
+
+        async def through(batch: Batch, send: batching.Send) -> Embedded:
+            likely = Usage(batch.most_tokens // BYTES_PER_TOKEN)
+            most = (
+                prices.most(batch.most_tokens, 0)
+                if prices and limiter.budget
+                else SoftLimit.worth(model, likely)
+            )
+            return await Attempts(limiter, self._entry.account, model, on_event=self._hear).send(
+                send, likely, most
+            )
+
+        def landed(start: int, vectors: Sequence[Any], _: Usage) -> None:
+            now, model_id = time.time(), model.id
+            for key, vector in zip(keys[start : start + len(vectors)], vectors, strict=True):
+                data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
+                if self._mode == "on":
+                    answers.keep(self._db, answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
+            self._done, self.progress = (len(self._vectors) - before) / len(keys), None
+            self._entry.record(self._db, "running")
+
+        a_token = prices.most(1, 0) if prices else 0
+        most_tokens = limiter.room / _BATCHES_IN_A_BUDGET / a_token if a_token else math.inf
+        await batching.embed(
+            model, texts, landed, params=self._params, through=through, most_tokens=most_tokens
+        )
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.progress = event
+
+    def _array(self, keys: list[bytes | None]) -> NDArray[np.float32]:
+        sizes = set(map(len, self._vectors.values())) or {0}
+        if len(sizes) > 1:
+            raise InputError(f"{self._model.id} has changed since some vectors were stored. Pass fresh=True.")
+        width = sizes.pop() // _FLOAT.itemsize
+        blank = np.full(width, np.nan, _FLOAT).tobytes()
+        data = bytearray().join([self._vectors.get(key, blank) for key in keys])
+        return np.frombuffer(data, _FLOAT).reshape(len(keys), width)

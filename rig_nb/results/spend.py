@@ -1,0 +1,48 @@
+"""What some attempts have cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rig_nb_providers.types.response import Usage
+
+
+@dataclass(slots=True)
+class Spend:
+    """`requests` counts the attempts that reached a provider. Of those, `unbilled` were turned away,
+    `unknown` were or may have been billed at a cost that we cannot tell, and `in_flight` have not yet ended."""
+
+    requests: int = 0
+    unbilled: int = 0
+    unknown: int = 0
+    in_flight: int = 0
+    known_cost_usd: float = 0.0
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Of the attempts that have ended."""
+        return None if self.unknown else self.known_cost_usd
+
+    def add(self, usage: Usage, cost: float | None, requests: int = 1) -> None:
+        """Count requests that were answered."""
+        self.requests += requests
+        self.usage += usage
+        if cost is None:
+            self.unknown += requests
+        else:
+            self.known_cost_usd += cost
+
+    def include(self, other: Spend) -> None:
+        self.add(other.usage, other.known_cost_usd, other.requests)
+        self.unbilled += other.unbilled
+        self.unknown += other.unknown
+        self.in_flight += other.in_flight
+
+    @classmethod
+    def total(cls, parts: Iterable[Spend]) -> Spend:
+        total = cls()
+        for part in parts:
+            total.include(part)
+        return total
