@@ -22,7 +22,7 @@ from ..evaluation.result import Evaluation
 from ..evaluation.truth import Blank, Match
 from ..extraction.options import JOB_KEYWORDS, executor_for, take
 from ..inputs.arguments import as_list
-from ..jobs.job import Errors, Job, JobOptions, PackSize
+from ..jobs.job import Errors, JobOptions, PackSize
 from ..limits.budgets import Budget
 from ..limits.limiter import limit_for
 from ..results.comparison import labels
@@ -138,11 +138,12 @@ def _evaluate(
     limit = limit_for(options["budget"])
     executors, named = [], []
     for name, agent in zip(labels([agent.model for agent in agents]), agents, strict=True):
+        first = None
         for variant, task in plan.tasks.items():
-            executors.append(executor := executor_for(task, agent, limit, job_options))
+            executors.append(executor := executor_for(task, agent, limit, job_options, rates_of=first))
+            first = first or executor.job
             executor.job.notes += [] if variant is None else [f"Variant: {variant}"]
             named.append(NamedJob(model=name, variant=variant, job=executor.job))
-        _share_rates([each.job for each in named if each.model == name])
     if dry_run:
         executors[0].job.notes += plan.notes
         return dry_run_work(executors)
@@ -157,9 +158,3 @@ def _evaluate(
 
 
 aevaluate = awaitable(evaluate, _evaluate)
-
-
-def _share_rates(jobs: list[Job]) -> None:
-    """A provider's limits are on a model, so its variants keep to them together."""
-    for job in jobs[1:]:
-        job.limiter.rpm, job.limiter.tpm = jobs[0].limiter.rpm, jobs[0].limiter.tpm

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -20,7 +21,7 @@ from ..extraction.options import alternatives
 from ..jobs.background import Background
 from ..jobs.executor import Executor
 from ..jobs.job import Job
-from ..jobs.running import dry_run, raise_if_failed, run_jobs
+from ..jobs.running import dry_run, interrupt, raise_if_failed, run_jobs
 from ..results.dry_run import DryRun
 from ..results.partial import Kind, keep_partial
 from ..runtime import bridge, caller, cell
@@ -61,17 +62,19 @@ def jobs_work(
     """Run jobs, and give `result()`. If they end early, the error has it as its attribute `name`."""
     _stop_earlier_runs_of_cell()
     jobs = [executor.job for executor in executors]
-    handle = Background(result, not jobs[0].plan.settles_stored_rows) if background else None
+    handle = Background(result, any(map(_calls_back, jobs))) if background else None
     screen = JobScreen(jobs, show or background, handle.stop if handle else None)
     built: list[Any] = []
-    db = database()
+    db, closed = database(), threading.Event()
 
     def gather() -> None:
         db.flush()
         built.append(result())
 
     async def go() -> Any:
-        await run_jobs(executors)
+        await run_jobs(executors, alternatives)
+        if closed.is_set():  # the caller left at an interrupt, and the last answers have now landed
+            return None
         # Off the event loop, which other work shares.
         await (asyncio.to_thread(gather) if background else caller.on_caller(gather))
         _raise_if_stopped(jobs)
@@ -79,23 +82,35 @@ def jobs_work(
         return built[0]
 
     def close(error: BaseException | None) -> None:
-        if not built and not isinstance(error, Exception):
-            built.append(result())
-        value = built[0] if built else None
-        keep_partial(error, name, value)
-        if error is not None:
-            vars(error)["answered"] = sum(job.outcomes.ok - job.outcomes.replayed for job in jobs)
-        screen.close(value, error)
-        if handle:
-            handle.settle(value, error)
+        closed.set()
+        value = None
+        try:
+            if not built and not isinstance(error, Exception):
+                built.append(result())
+            value = built[0] if built else None
+            keep_partial(error, name, value)
+            if error is not None:
+                vars(error)["answered"] = sum(job.outcomes.ok - job.outcomes.replayed for job in jobs)
+            screen.close(value, error)
+        except Exception as failure:
+            error = failure
+            if handle is None:
+                raise
+        finally:
+            if handle:
+                handle.settle(value, error)
 
-    work = Work(go, screen.draw, close)
+    work = Work(go, screen.draw, close, stop=lambda: interrupt(jobs))
     if handle is None:
         return work
     screen.draw()
     handle.start(work)
     _started_in[handle] = cell.current()
     return bridge.ready(handle)
+
+
+def _calls_back(job: Job) -> bool:
+    return bool(job.context.toolbox or job.context.hooks or job.task.runs_user_code)
 
 
 def _stop_earlier_runs_of_cell() -> None:

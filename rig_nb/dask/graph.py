@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ def lazy_result(
         if model is not None:
             options[name] = portable_model(model)
             _check_may_ask(model, budget)
+    limiter = executor.job.limiter
+    budget = None if budget is None else min(budget, max(limiter.room, 0))
     options["documents"] = agent.plan.documents
 
     # Optimising may merge partitions, and the limits are divided among those that really run.
@@ -74,6 +77,9 @@ def lazy_result(
         partitions=data.npartitions,
         workers=workers,
     )
+    if workers and budget is not None and budget < math.inf:
+        # A cluster does not report what it spends, so the kernel's own budget gives up all that it may.
+        limiter.charge(spec.id, budget, 0)
     # In a graph of our own each partition has one fixed key. With `map_partitions`, the optimiser would
     # make a second task for a partition that is also selected alone, as by `head`, and both would pay.
     name, sealed = f"rig-{task.kind}-{spec.id}", SealedJob.of(spec)

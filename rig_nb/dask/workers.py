@@ -119,11 +119,12 @@ def divided(ceilings: dict[str, float], processes: int) -> dict[str, Any]:
 
 
 def _limit(spec: JobSpec, run_prefix: str) -> Limit:
-    """The partition's share, less what the run log says that earlier attempts at it have spent."""
+    """The partition's share, less what the ledger says that earlier attempts at it have spent."""
     if spec.budget is None:
         return SoftLimit(shares=spec.partitions, may_ask=False)
     budget = Budget(spec.budget / spec.partitions)
-    for (spent,) in database().read("SELECT total(cost_usd) FROM runs WHERE run GLOB ?", [f"{run_prefix}*"]):
+    query = "SELECT total(known_cost_usd) FROM ledger WHERE run GLOB ?"
+    for (spent,) in database().read(query, [f"{run_prefix}*"]):
         budget.spent = spent
     return budget
 

@@ -101,6 +101,11 @@ def job_state(job: Job) -> JobState:
         notes.append(
             f"{count(outcomes.replayed, 'row')} replayed at no cost, the oldest from {day.day} {day:%b %Y}."
         )
+    if outcomes.replayed_failures:
+        failed = count(outcomes.replayed_failures, "row")
+        notes.append(
+            f"{failed} failed in an earlier run, and cost nothing now. To ask again: --retry (retry=True)."
+        )
     if outcomes.by_fallback:
         notes.append(f"The fallback answered {count(outcomes.by_fallback, 'row')}.")
     if job.dropped:
@@ -116,7 +121,7 @@ def job_state(job: Job) -> JobState:
         replayed=outcomes.replayed,
         failures={kind: Failure(rows, outcomes.example_of[kind]) for kind, rows in failures.items()},
         usage=total.usage,
-        cost=total.cost_usd,
+        cost=None if total.in_flight and job.status != "running" else total.cost_usd,
         elapsed=(job.ended or monotonic()) - job.began,
         time_left=job.time_left,
         progress=progress_state(job.progress),

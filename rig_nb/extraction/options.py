@@ -25,8 +25,10 @@ def take(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: keywords.pop(name) for name in names if name in keywords}
 
 
-def executor_for(task: Task, agent: AgentConfig, limit: Limit, options: JobOptions) -> Executor:
-    return _assembled(Job(task, agent, limit, options), options)
+def executor_for(
+    task: Task, agent: AgentConfig, limit: Limit, options: JobOptions, rates_of: Job | None = None
+) -> Executor:
+    return _assembled(Job(task, agent, limit, options, rates_of), options)
 
 
 def _assembled(job: Job, options: JobOptions) -> Executor:

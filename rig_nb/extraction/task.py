@@ -67,7 +67,11 @@ class ExtractTask(FrameTask):
             plan = replace(plan, max_tokens=cap, own_cap=True)
         # Providers refuse a temperature for models that reason, but servers on this machine do not.
         thinks = may_think(plan, model) if model.is_remote else self.thinking_tokens(plan, model)
-        return plan if thinks or plan.temperature is not None else replace(plan, temperature=0)
+        return (
+            plan
+            if thinks or plan.temperature is not None
+            else replace(plan, temperature=0, own_temperature=True)
+        )
 
     def row_answer(self, chosen: Plan, models: Sequence[Model]) -> RowAnswer:
         members = list(self.records.prompt_schema.get("properties", ()))
@@ -109,6 +113,4 @@ def _worded(chosen: Plan, wording: str, schema: dict[str, Any]) -> Plan:
 
 def _see_schema(plan: Plan, models: Sequence[Model]) -> bool:
     """Whether each model is shown the schema anyway. Many servers only enforce it, as a grammar."""
-    return not plan.tools and all(
-        plan.output_mode(model.info) == "tool" or model.info.shows_schema for model in models
-    )
+    return all(plan.output_mode(model.info) == "tool" or model.info.shows_schema for model in models)

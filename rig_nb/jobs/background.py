@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
+import os
 import threading
 from collections.abc import Callable
+from math import inf
+from time import monotonic
 from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 
 from ..runtime import bridge
 from ..runtime.bridge import Work
-from ..runtime.caller import running_loop
+from ..runtime.caller import complete, running_loop
 
 
 class Background:
@@ -20,6 +24,7 @@ class Background:
         self._so_far, self._calls_back = so_far, calls_back
         self._ended, self._lock = threading.Event(), threading.RLock()
         self._callbacks: list[Callable[[Any], None]] = []
+        self._process = os.getpid()
         self._value: Any = None
         self.error: BaseException | None = None
 
@@ -55,14 +60,23 @@ class Background:
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the end. After `stop` this is the result so far; a job that failed raises its error."""
+        if not self.done and self._process != os.getpid():
+            raise InputError("The job runs in the process that started it. Wait for it there.")
         if self._calls_back and not self.done and running_loop():
-            raise InputError("The job's tools and hooks need this kernel free. Wait until `.done` is true.")
+            # Its tools, hooks and validators run on the kernel's loop, which therefore has to keep turning.
+            complete(lambda: self._turn_loop(timeout))
+            timeout = 0
         if not self._ended.wait(timeout):
             raise TimeoutError("The job is still running.")
         with self._lock:  # the callbacks have run
             if self.error:
                 raise self.error
             return self._value
+
+    async def _turn_loop(self, timeout: float | None) -> None:
+        deadline = inf if timeout is None else monotonic() + timeout
+        while not self.done and monotonic() < deadline:
+            await asyncio.sleep(0.02)
 
     def __repr__(self) -> str:
         return (

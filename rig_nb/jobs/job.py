@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Literal
 
-from rig_nb_providers.types.errors import InputError, ProviderError, RigError
+from rig_nb_providers.types.errors import InputError, RigError
 from rig_nb_providers.types.events import Progress
 from rig_nb_providers.types.messages import Message
 from rig_nb_providers.types.response import Usage
@@ -17,7 +17,7 @@ from rig_nb_providers.types.tokens import estimate_tokens
 from ..agents.config import AgentConfig
 from ..agents.plan import Plan
 from ..agents.runner import Runner
-from ..errors import InvalidOutput, NotStored, TurnLimitExceeded
+from ..errors import NotStored
 from ..inputs.arguments import whole_number
 from ..limits.budgets import Limit
 from ..limits.limiter import Limiter
@@ -25,7 +25,7 @@ from ..results.dry_run import Forecast
 from ..results.run import Run
 from ..store.log import JobEntry, new_run_id
 from .failure_policy import FailurePolicy
-from .outcomes import Detail, Outcomes
+from .outcomes import Detail, Outcomes, kind_of
 from .pack_format import MOST_ROWS
 from .plan import JobPlan
 from .stopping import StopState
@@ -36,7 +36,6 @@ Errors = Literal["keep", "raise"]
 
 _THINKING_TOKENS = 8192
 _SHARE_OF_BUDGET = 0.05  # the most that one request reserves in case an unknown model thinks
-_KINDS: dict[type, str] = {InvalidOutput: "invalid_answer", TurnLimitExceeded: "turn_limit"}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -75,29 +74,42 @@ class Job:
     `activity` is a line for the display, from a sender that has more to say than the time left.
     """
 
-    def __init__(self, task: Task, agent: AgentConfig, limit: Limit, options: JobOptions) -> None:
+    def __init__(
+        self, task: Task, agent: AgentConfig, limit: Limit, options: JobOptions, rates_of: Job | None = None
+    ) -> None:
+        """A provider's limits are on a model, so jobs on one model may keep to the `rates_of` the first."""
         self.task, self.model, self.options = task, agent.model, options
-        self._stop_state = StopState()
-        self.limiter = Limiter(
-            limit, rpm=options.rpm, tpm=options.tpm, bulk=True, check_stopped=self._stop_state.check
+        self.outcomes, self._stop_state = Outcomes(len(task.rows), options.details), StopState()
+        self.limiter: Limiter = Limiter(
+            limit,
+            rpm=rates_of.limiter.rpm if rates_of else options.rpm,
+            tpm=rates_of.limiter.tpm if rates_of else options.tpm,
+            bulk=True,
+            check_stopped=self._stop_state.check,
+            share_done=self.outcomes.share_done,
         )
         self.chosen = task.chosen(agent.plan)
-        self.context = agent.context(
-            self.limiter, chosen=task.plan_v1(self.chosen) or self.chosen, fresh=options.fresh
-        )
-        self.models = list(filter(None, (self.model, self.context.fallback)))
-        self.request_plan = self._with_room_to_think(task.plan(self.chosen, self.models))
-        self.policy = FailurePolicy(self._stop_state.stop, has_budget=self.limiter.budget is not None)
-        self.outcomes = Outcomes(len(task.rows), options.details)
-        self.plan = JobPlan(task, self.context, self.outcomes, packed=options.pack is not None)
         self.entry = JobEntry(
             id=options.run_prefix + new_run_id(),
             kind=task.kind,
             model=self.model.id,
             prompt=task.template or "",
             rows=len(task.rows),
-            system=self.request_plan.system,
+            system=self.chosen.system,
         )
+        self.context = agent.context(
+            self.limiter,
+            chosen=self.chosen,
+            task=task.identity,
+            v1=task.plan_v1(self.chosen),
+            retry=bool(options.retry),
+            entry=self.entry,
+            fresh=options.fresh,
+        )
+        self.models = list(filter(None, (self.model, self.context.fallback)))
+        self.request_plan = self._with_room_to_think(task.plan(self.chosen, self.models))
+        self.policy = FailurePolicy(self._stop_state.stop, has_budget=self.limiter.budget is not None)
+        self.plan = JobPlan(task, self.context, self.outcomes, packed=options.pack is not None)
         self.status: Literal["running", "done", "stopped"] = "running"
         self.notes = list(task.notes)
         self.result_notes: list[str] = []
@@ -106,7 +118,6 @@ class Job:
         self.activity: str | None = None
         self.began = monotonic()
         self.ended: float | None = None
-        self._settled_at_start = 0
         self._planned = self._sending_since = 0.0
 
     def _with_room_to_think(self, plan: Plan) -> Plan:
@@ -122,7 +133,8 @@ class Job:
     async def prepare(self, *, read_files_late: bool = False) -> None:
         """Settle every row that needs no request."""
         await self.plan.run(read_files_late=read_files_late)
-        self._planned, self._settled_at_start = monotonic(), self.outcomes.ok + self.outcomes.failed
+        self._planned = monotonic()
+        self.outcomes.end_planning()
 
     def tokens_before_row(self, plan: Plan) -> int:
         return estimate_tokens(
@@ -153,7 +165,13 @@ class Job:
     def stop_reason(self) -> RigError | None:
         return self._stop_state.reason
 
+    @property
+    def awaiting_answers(self) -> set[asyncio.Task[Any] | None]:
+        """The tasks whose request has reached the provider, and so is paid for whether we wait or not."""
+        return {task for run, task in self.in_flight.items() if run.draft and run.draft.on_wire}
+
     def finish(self, error: BaseException | None = None) -> None:
+        """After an interrupt this comes twice: for the user at once, and when the last answer has landed."""
         if error is not None and self.outcomes.pending:
             self.stop(RigError(str(error) if isinstance(error, Exception) else "Interrupted."))
         if isinstance(self.stop_reason, NotStored):
@@ -190,8 +208,6 @@ class Job:
         finally:
             del self.in_flight[run]
             for turn in run.turns:
-                if turn.stored_at is None:
-                    self.entry.tally(turn.model).add(turn.response.usage, turn.cost_usd)
                 if turn.response.dropped:
                     self.dropped.update(turn.response.dropped)
         if runner.loop.step != "finish":
@@ -216,9 +232,8 @@ class Job:
     def report(self, error: Exception, positions: Iterable[int]) -> None:
         """A request for these rows raised. They fail if the fault is theirs, and else stay pending."""
         if error is not self.stop_reason and self.policy.is_the_rows(error):
-            kind = error.category if isinstance(error, ProviderError) else _KINDS.get(type(error))
             for position in positions:
-                self.fail(position, kind or type(error).__name__, str(error))
+                self.fail(position, kind_of(error), str(error))
 
     def add_detail(self, position: int, detail: Detail) -> None:
         """Count what a request took for a row. The rows equal to it cost nothing more."""
@@ -228,19 +243,13 @@ class Job:
                 details[row] = details[position]._replace(cost_usd=0.0)
 
     @property
-    def share_done(self) -> float:
-        """Of the rows that needed a request."""
-        done = self.outcomes.ok + self.outcomes.failed - self._settled_at_start
-        return done / (done + self.outcomes.pending) if done else 0.0
-
-    @property
     def time_left(self) -> float | None:
-        if not self._sending_since or self.outcomes.ok + self.outcomes.failed - self._settled_at_start < 3:
+        if not self._sending_since or self.outcomes.done < 3:
             return None
-        return (monotonic() - self._sending_since) * (1 / self.share_done - 1)
+        return (monotonic() - self._sending_since) * self.outcomes.pending / self.outcomes.done
 
     @property
     def progress(self) -> Progress | None:
         """A download or the like, which the first rows are waiting for."""
-        drafts = [] if self.share_done else [run.draft for run in self.in_flight.copy()]
+        drafts = [] if self.outcomes.done else [run.draft for run in self.in_flight.copy()]
         return next((draft.progress for draft in drafts if draft and draft.progress), None)

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from time import monotonic
 
 from rig_nb_providers.transport.pacing import FIRST_WINDOW, GROWTH
-from rig_nb_providers.types.errors import ProviderError
+from rig_nb_providers.types.errors import ProviderError, RigError
 
 from .executor import Request, Sender
 from .job import Job
 
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
-_DRAIN_SECONDS = 30
-_TICK = 0.2
+_TICK = 0.1
 
 
 class Live(Sender):
@@ -58,15 +57,18 @@ class Live(Sender):
 
     async def _work(self) -> None:
         job, queue, sent = self._job, self._queue, 0
-        while queue and not job.stop_reason:
-            if await queue.popleft().send(job.context):
-                job.policy.answered()
-                if room := self._ceiling - len(self._workers):
-                    self._spawn(min(GROWTH, room, len(queue)))
-            elif job.policy.is_widespread:
-                await self._probe()
-            if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
-                await asyncio.sleep(0)
+        try:
+            while queue and not job.stop_reason:
+                if await queue.popleft().send(job.context):
+                    job.policy.answered()
+                    if room := self._ceiling - len(self._workers):
+                        self._spawn(min(GROWTH, room, len(queue)))
+                elif job.policy.is_widespread:
+                    await self._probe()
+                if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
+                    await asyncio.sleep(0)
+        except RigError as error:  # the other workers' answers are paid for, and must still land
+            job.stop(error)
 
     async def _probe(self) -> None:
         """Bad rows often stand together, so one from the far end decides whether to give up."""
@@ -79,17 +81,13 @@ class Live(Sender):
                     policy.give_up()
 
     async def _oversee(self, watchdog: asyncio.Task[None]) -> None:
-        deadline = float("inf")
-        while (
-            (busy := [w for w in self._workers if not w.done()])
-            and monotonic() < deadline
-            and not watchdog.done()
-        ):
-            await asyncio.wait(busy, timeout=_TICK)
-            if self._job.stop_reason:  # requests in flight are paid for, so their answers are worth a wait
-                deadline = min(deadline, monotonic() + _DRAIN_SECONDS)
+        while (busy := [worker for worker in self._workers if not worker.done()]) and not watchdog.done():
+            if self._job.stop_reason:
+                for worker in set(busy) - self._job.awaiting_answers:
+                    worker.cancel()
+            await asyncio.wait(busy, timeout=_TICK, return_when=asyncio.FIRST_EXCEPTION)
         for task in (watchdog, *self._workers):
-            if task.done():
+            if task.done() and not task.cancelled():
                 task.result()
 
     async def _until_dead(self) -> None:

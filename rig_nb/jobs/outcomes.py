@@ -7,10 +7,21 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rig_nb_providers.types.costs import total_cost
+from rig_nb_providers.types.errors import ProviderError
 from rig_nb_providers.types.response import Usage
 
+from ..errors import InvalidOutput, TurnLimitExceeded
 from ..results.run import Run
 from ..results.turn import Turn
+
+_KINDS: dict[type, str] = {InvalidOutput: "invalid_answer", TurnLimitExceeded: "turn_limit"}
+
+
+def kind_of(error: Exception) -> str:
+    """The word that begins a failed row's `rig_error`."""
+    return (
+        error.category if isinstance(error, ProviderError) else _KINDS.get(type(error), type(error).__name__)
+    )
 
 
 class Detail(NamedTuple):
@@ -63,7 +74,7 @@ class Detail(NamedTuple):
     def as_turn(self, whole: Turn) -> Turn:
         """The turn that a row's share of a request is stored as."""
         response = replace(whole.response, usage=Usage(self.input_tokens or 0, self.output_tokens or 0))
-        return replace(whole, response=response, cost_usd=self.cost_usd)
+        return replace(whole, response=response, cost_usd=self.cost_usd, first_cost_usd=self.first_cost_usd)
 
 
 class Outcomes:
@@ -79,12 +90,25 @@ class Outcomes:
         self.details = [Detail()] * size if details else None
         self.columns: dict[str, list[str | None]] = {}
         self.ok = self.empty = self.failed = self.replayed = self.by_fallback = 0
+        self.replayed_failures = 0
+        self._settled_by_plan: int | None = None
         self.failures: Counter[str] = Counter()
         self.example_of: dict[str, str] = {}
 
     @property
     def pending(self) -> int:
         return len(self.statuses) - self.ok - self.empty - self.failed
+
+    def end_planning(self) -> None:
+        self._settled_by_plan = self.ok + self.failed
+
+    @property
+    def done(self) -> int:
+        """Of the rows that needed a request."""
+        return 0 if self._settled_by_plan is None else self.ok + self.failed - self._settled_by_plan
+
+    def share_done(self) -> float:
+        return self.done / (self.done + self.pending) if self.done else 0.0
 
     def succeed(self, position: int, value: Any) -> None:
         self.values[position] = value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -22,7 +21,6 @@ from ..errors import InvalidOutput
 from ..results.dry_run import Forecast
 from ..results.run import Run
 from ..schemas import InvalidAnswer
-from ..store.keys import sample_key
 from . import pack_trial
 from .executor import Executor, Request, Sender
 from .job import Job
@@ -135,55 +133,51 @@ class Packed(Executor):
         return self._plans[rows]
 
     async def ask(self, pack: Pack, context: Context) -> bool:
-        job = self.job
+        job, replay = self.job, context.replay
         keys = [packed_key(key, pack.trial_size) for key in pack.keys]
-        async with AsyncExitStack():
-            wanted = {n: position for n, position in enumerate(pack.positions) if position is not None}
-            if pack.trial_size or context.replay.is_outdated:
-                await self._replay(pack, keys, wanted)
-            if not wanted:
-                return True
-            ids, plan = self._plan_for(len(keys))
-            prompts = [job.plan.text(wanted[n]) if n in wanted else "" for n in range(len(keys))]
-
-            def read(reply: str, _: bool) -> dict[int, tuple[str, Any]]:
-                answers = self._format.answers(reply, ids)
-                return self._valid(
-                    {n: answers[ids[n]] for n in wanted if ids[n] in answers}, wanted, final=False
-                )
-
-            runner = Runner(context, Loop(plan, [self._format.message(ids, prompts)], read), keyed=False)
-            error = await job.drive(runner)
-            run, valid = runner.run, runner.loop.value or {}
-            if run.turns:
-                share = Detail.of(run).divided(len(wanted))
-                for position in wanted.values():
-                    job.add_detail(position, share)
-                turn = share.as_turn(run.turns[-1])
-            for n, (text, value) in valid.items():
-                context.replay.save(keys[n], (Text(text),), [turn])
-                pack.deliver(wanted[n], value, run)
+        rows = {n: position for n, position in enumerate(pack.positions) if position is not None}
+        bought: dict[int, str] = {}
+        run = error = None
+        async with replay.claim(keys):
+            # Another job may have stored some of these since this one was planned.
+            found = await replay.find(keys) if pack.trial_size or replay.is_outdated else {}
+            stored = {n: found[keys[n]].text for n in rows if keys[n] in found}
+            if wanted := {n: position for n, position in rows.items() if n not in stored}:
+                bought, run, error = await self._buy(keys, wanted, context)
+        valid = await job.plan.checking(partial(self._valid, stored | bought, rows))
+        for n, value in valid.items():
+            pack.deliver(rows[n], value, run if n in bought else None)
         if not valid:
-            job.report(
-                error or InvalidOutput("No pack of rows got a valid answer. Try a smaller pack, or none."), []
-            )
+            job.report(error or InvalidOutput("No pack got a valid answer. Try a smaller pack, or none."), [])
         return bool(valid)
 
-    async def _replay(self, pack: Pack, keys: list[bytes], wanted: dict[int, int]) -> None:
-        """Take the rows whose answers are stored, as by another job since this one was planned, out of `wanted`."""
-        stored = await self.job.context.replay.find(keys)
-        texts = {n: stored[keys[n]].text for n in wanted if keys[n] in stored}
-        valid = await self.job.plan.checking(partial(self._valid, texts, wanted, final=True)) if texts else {}
-        for n, (_, value) in valid.items():
-            pack.deliver(wanted.pop(n), value, None)
+    async def _buy(
+        self, keys: list[bytes], wanted: dict[int, int], context: Context
+    ) -> tuple[dict[int, str], Run, Exception | None]:
+        """Each row's answer is stored before it is checked: it is paid for, and every replay checks it again."""
+        job = self.job
+        ids, plan = self._plan_for(len(keys))
+        prompts = [job.plan.text(wanted[n]) if n in wanted else "" for n in range(len(keys))]
+        loop = Loop(
+            plan, [self._format.message(ids, prompts)], lambda reply, _: self._format.answers(reply, ids)
+        )
+        runner = Runner(context, loop, keyed=False)
+        error, run = await job.drive(runner), runner.run
+        answers = {n: loop.value[ids[n]] for n in wanted if ids[n] in (loop.value or ())}
+        if run.turns:
+            share = Detail.of(run).divided(len(wanted))
+            turns = [share.as_turn(run.turns[-1])]
+            for n, position in wanted.items():
+                job.add_detail(position, share)
+                if n in answers:
+                    context.replay.save(keys[n], (Text(answers[n]),), turns)
+        return answers, run, error
 
-    def _valid(
-        self, texts: dict[int, str], positions: dict[int, int], final: bool
-    ) -> dict[int, tuple[str, Any]]:
+    def _valid(self, texts: dict[int, str], positions: dict[int, int]) -> dict[int, Any]:
         valid = {}
         for n, text in texts.items():
             try:
-                valid[n] = text, self.job.task.read(text, positions[n], final, False)
+                valid[n] = self.job.task.read(text, positions[n], False, False)
             except InvalidAnswer:
                 continue
         return valid
@@ -199,7 +193,7 @@ class Packed(Executor):
 
         requests: list[Request]
         if size == 1:
-            requests = [self._single.trial(p, sample_key(key, sample), deliver) for p, key in keys.items()]
+            requests = [self._single.trial(p, key, sample, deliver) for p, key in keys.items()]
         else:
             groups = self._groups(list(keys), size)
             requests = [Pack(self, group, tuple(keys[p] for p in group), deliver, size) for group in groups]

@@ -18,9 +18,9 @@ from rig_nb_providers.types.tokens import BYTES_PER_TOKEN, estimate_tokens
 from ..agents.context import Context
 from ..runtime.caller import on_caller
 from ..schemas import InvalidAnswer
-from ..store.answers import StoredAnswer
+from ..store.answers import FAILED, StoredAnswer
 from ..store.keys import sample_key
-from .outcomes import Detail, Outcomes
+from .outcomes import Detail, Outcomes, kind_of
 from .task import Task, message_for
 
 T = TypeVar("T")
@@ -69,11 +69,12 @@ class JobPlan:
     @property
     def settles_stored_rows(self) -> bool:
         """Tools always run, and hooks may change a request: with either, each row takes the turn loop."""
-        return not (self._context.toolbox or self._context.hooks)
+        return self._packed or not (self._context.toolbox or self._context.hooks)
 
     async def run(self, *, read_files_late: bool = False) -> None:
         """With `read_files_late`, many rows with files get their keys only when their turn comes."""
         rows = self._task.rows
+        await self._context.replay.open()
         for position, reason in self._task.failed_before.items():
             self._outcomes.fail(position, "earlier_step", reason)
         late = read_files_late and rows.has_attachments and self._context.replay.mode != "only"
@@ -96,23 +97,25 @@ class JobPlan:
         items: Sequence[str | Message | None] = texts
         if rows.has_attachments:
             items = await asyncio.to_thread(self._messages, dict(enumerate(texts, start)), sizes)
-        keys = self._context.replay.keys(items)
+        replay, whole, samples = self._context.replay, outcomes.details is not None, None
         if not self._task.dedupe:
-            keys = [key and self._next_sample(key, position) for position, key in enumerate(keys, start)]
-        stored = await self._context.replay.find(keys, whole=outcomes.details is not None)
+            samples = [
+                self._next_sample(key, p) if key else 0 for p, key in enumerate(replay.keys(items), start)
+            ]
+        keys, stored = await replay.look_up(items, samples, whole=whole)
         if stored and len(self._stored_sample) < _ANSWERS_SAMPLED:
             self._stored_sample |= {
                 stored[key].key: _size(text or "") // BYTES_PER_TOKEN + sizes.get(position, 0)
                 for position, (key, text) in enumerate(zip(keys, texts, strict=True), start)
-                if key in stored and key
+                if key and key in stored and stored[key].finish_reason != FAILED
             }
         if stored and self.settles_stored_rows:
             await self.checking(partial(self._replay, stored, keys, start))
         statuses, to_ask, size = outcomes.statuses, self.to_ask, 0
         if self._packed and "pending" in statuses[start:stop]:
             others = [key and packed_key(key) for key in keys]
-            if found := await self._context.replay.find(others, whole=outcomes.details is not None):
-                await self.checking(partial(self._replay, found, others, start))
+            if found := await replay.find(others, whole=whole):
+                await self.checking(partial(self._replay, found, others, start, final=False))
         if "pending" not in statuses[start:stop]:
             return
         for position, (key, text) in enumerate(zip(keys, texts, strict=True), start):
@@ -120,6 +123,9 @@ class JobPlan:
                 continue
             if key is None or text is None:
                 outcomes.skip(position)
+            elif key in stored and self.settles_stored_rows and (failure := stored[key].failure):
+                outcomes.fail(position, kind_of(failure), str(failure))
+                outcomes.replayed_failures += 1
             elif (first := self._first_with.setdefault(key, position)) != position:
                 self.duplicates.setdefault(first, []).append(position)
             else:
@@ -144,18 +150,21 @@ class JobPlan:
             messages.append(message)
         return messages
 
-    def _next_sample(self, key: bytes, position: int) -> bytes:
+    def _next_sample(self, key: bytes, position: int) -> int:
         if sample := self._seen[key]:
             self.samples[position] = sample
         self._seen[key] += 1
-        return sample_key(key, sample)
+        return sample
 
     async def checking(self, work: Callable[[], T]) -> T:
         """Do something that reads answers. The user's validators run where the user's own code does."""
         result: T = await on_caller(work) if self._task.runs_user_code else work()
         return result
 
-    def _replay(self, stored: dict[bytes, StoredAnswer], keys: list[bytes | None], start: int) -> None:
+    def _replay(
+        self, stored: dict[bytes, StoredAnswer], keys: list[bytes | None], start: int, final: bool = True
+    ) -> None:
+        """An answer from a pack is never a row's `final` one, since the row can still be asked alone."""
         rows, outcomes, read = self._task.rows, self._outcomes, self._task.read
         attached, own, before, statuses = (
             rows.has_attachments,
@@ -165,11 +174,11 @@ class JobPlan:
         )
         for position, key in enumerate(keys, start):
             row = stored.get(key) if key else None
-            if row is None or statuses[position] != "pending":
+            if row is None or not row.text or statuses[position] != "pending":
                 continue
             try:
                 outcomes.succeed(
-                    position, read(row.text, position, True, attached and bool(rows.attachments(position)))
+                    position, read(row.text, position, final, attached and bool(rows.attachments(position)))
                 )
             except InvalidAnswer:
                 continue
@@ -213,10 +222,10 @@ class JobPlan:
         tokens = stored = 0
         for position in sample:
             try:
-                message, key = await asyncio.to_thread(self.read_files, position)
+                message, _ = await asyncio.to_thread(self.read_files, position)
             except InputError:  # the row fails when its turn comes
                 continue
-            if await self._context.replay.find([key]):
+            if (await self._context.replay.look_up([message]))[1]:
                 stored += 1
             else:
                 tokens += estimate_tokens(CompletionRequest([message]))
@@ -231,7 +240,7 @@ class JobPlan:
     def late_key(self, position: int, key: bytes) -> bytes | None:
         """The key to ask under, once the row's files have been read. None if an equal row answers for it."""
         if self._reads_late and not self._task.dedupe:
-            return self._next_sample(key, position)
+            return sample_key(key, self._next_sample(key, position))
         if self._reads_late and (first := self._first_with.setdefault(key, position)) != position:
             self.duplicates.setdefault(first, []).append(position)
             self._outcomes.copy(first, position)

@@ -9,7 +9,7 @@ from itertools import islice
 from rig_nb_providers.types.errors import RigError
 
 from ..errors import ExtractionStopped
-from ..results.dry_run import SHOWN_PROMPTS, DryRun, Estimate
+from ..results.dry_run import SHOWN_PROMPTS, DryRun, Estimate, options_view
 from . import savings
 from .executor import Executor
 from .job import Job
@@ -18,17 +18,15 @@ from .savings import Alternatives
 _RECORD_EVERY = 0.2  # seconds
 
 
-async def run_jobs(executors: Sequence[Executor]) -> None:
+async def run_jobs(executors: Sequence[Executor], alternatives: Alternatives | None = None) -> None:
     """Run jobs side by side. The user is asked once, about what they are likely to cost together."""
     jobs = [executor.job for executor in executors]
     error: BaseException | None = None
     try:
         for executor in executors:
             await executor.job.prepare(read_files_late=executor.reads_files_late)
-        # Hooks may change each request, so what is stored cannot be told beforehand.
-        forecasts = [executor.forecast() for executor in executors if not executor.job.context.hooks]
         try:
-            await jobs[0].limiter.confirm_estimate(forecasts)
+            await _confirm(executors, alternatives)
         except RigError as refusal:
             for job in jobs:
                 if job.outcomes.pending:
@@ -50,6 +48,35 @@ async def run_jobs(executors: Sequence[Executor]) -> None:
                 job.finish(error)
 
 
+def interrupt(jobs: Sequence[Job]) -> bool:
+    """Stop the jobs, and return whether answers are still on their way. Those land in the store."""
+    for job in jobs:
+        if job.status == "running":
+            job.finish(KeyboardInterrupt())
+            if waiting := len(job.awaiting_answers):
+                job.notes.append(f"Answers on their way ({waiting:,}) will be stored, and their cost logged.")
+    return any(job.awaiting_answers for job in jobs)
+
+
+async def _confirm(executors: Sequence[Executor], alternatives: Alternatives | None) -> None:
+    """Ask before a cost that the user may not expect, and show what would lower it."""
+    if (limit := executors[0].job.limiter.soft_limit) is None:
+        return
+    # Hooks may change each request, so what is stored cannot be told beforehand.
+    foreseeable = [
+        each for each in executors if each.job.plan.settles_stored_rows or not each.job.context.hooks
+    ]
+    forecasts, table = [executor.forecast() for executor in foreseeable], ""
+    if (
+        alternatives
+        and sum(limit.worth(each.model, each.each) * each.requests for each in forecasts) > limit.left
+    ):
+        table = options_view(
+            [option for each in foreseeable for option in savings.options(each, alternatives)]
+        ).text
+    await limit.confirm_estimate(forecasts, table)
+
+
 async def _run(executor: Executor) -> None:
     job = executor.job
 
@@ -63,6 +90,8 @@ async def _run(executor: Executor) -> None:
         recorder = asyncio.create_task(keep_record())
         try:
             await executor.run(list(job.plan.to_ask))
+        except RigError as error:
+            job.stop(error)
         finally:
             recorder.cancel()
         job.policy.conclude()

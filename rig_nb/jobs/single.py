@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rig_nb_providers.types.messages import Message
@@ -13,6 +13,7 @@ from ..agents.loop import Loop
 from ..agents.runner import Runner
 from ..results.dry_run import Forecast
 from ..results.run import Run
+from ..store.keys import sample_key
 from .executor import Executor, Request, Sender
 from .files import row_files
 from .job import Job
@@ -37,9 +38,11 @@ class Single(Executor):
     def request(self, position: int) -> Request:
         return _Row(self, position)
 
-    def trial(self, position: int, key: bytes, deliver: Callable[[int, Any, Run], None]) -> Request:
+    def trial(
+        self, position: int, key: bytes, sample: int, deliver: Callable[[int, Any, Run], None]
+    ) -> Request:
         """A request whose answer goes to `deliver`, and which fails no row."""
-        return _Trial(self, position, key, deliver)
+        return _Trial(self, position, (sample_key(key, sample),), sample, deliver)
 
     async def ask(self, position: int, context: Context) -> bool:
         job, plan = self.job, self.job.plan
@@ -55,7 +58,8 @@ class Single(Executor):
     async def _ask(
         self, position: int, message: Message, key: bytes, context: Context, missing: bool
     ) -> bool:
-        job, runner = self.job, self.runner(position, message, key, context, missing)
+        job = self.job
+        runner = self.runner(position, message, context, key, job.plan.samples.get(position, 0), missing)
         error = await job.drive(runner)
         if job.outcomes.details is not None and runner.run.turns:
             job.add_detail(position, Detail.of(runner.run))
@@ -67,11 +71,15 @@ class Single(Executor):
             self._keep_room(runner.loop.max_tokens or 0)
         return True
 
-    def runner(self, position: int, message: Message, key: bytes, context: Context, missing: bool) -> Runner:
+    def runner(
+        self, position: int, message: Message, context: Context, key: bytes, sample: int, missing: bool
+    ) -> Runner:
         task = self.job.task
         attached = task.rows.has_attachments and any(not hasattr(part, "text") for part in message.content)
         loop = Loop(self._plan, [message], lambda answer, final: task.read(answer, position, final, attached))
-        return Runner(context, loop, key=key, sample=self.job.plan.samples.get(position, 0), missing=missing)
+        return Runner(
+            context, loop, key=key, sample=sample, missing=missing, checks_on_caller=task.runs_user_code
+        )
 
     def _keep_room(self, cap: int) -> None:
         """Once a few rows have needed more than our output cap, the rest get it at their first attempt."""
@@ -94,21 +102,23 @@ class _Row(Request):
         return await self._executor.ask(self._position, context)
 
 
+@dataclass(slots=True)
 class _Trial(Request):
-    def __init__(
-        self, executor: Single, position: int, key: bytes, deliver: Callable[[int, Any, Run], None]
-    ) -> None:
-        self._executor, self._position, self.keys, self._deliver = executor, position, (key,), deliver
+    executor: Single
+    position: int
+    keys: tuple[bytes, ...]
+    sample: int
+    deliver: Callable[[int, Any, Run], None]
 
     async def send(self, context: Context) -> bool:
-        job, position = self._executor.job, self._position
+        job, position = self.executor.job, self.position
         message = Message("user", job.plan.text(position))
-        runner = self._executor.runner(position, message, self.keys[0], context, False)
+        runner = self.executor.runner(position, message, context, self.keys[0], self.sample, False)
         error = await job.drive(runner)
         if runner.run.turns and not runner.run.cached:
             job.add_detail(position, Detail.of(runner.run))
         if error:
             job.report(error, [])
         else:
-            self._deliver(position, runner.loop.value, runner.run)
+            self.deliver(position, runner.loop.value, runner.run)
         return error is None

@@ -106,7 +106,11 @@ def test_a_bad_row_fails_alone_and_only_it_is_sent_again(server, capsys):
     summary = capsys.readouterr().err
     assert "3 of 6 rows failed" in summary and "1 row: context_length" in summary
     server.answer, server.requests = right, []
-    assert rig.extract(rows(6), SCHEMA)["n"].tolist() == list(range(6)) and len(server.requests) == 3
+    assert rig.extract(rows(6), SCHEMA)["n"].count() == 5 and len(server.requests) == 2
+    assert "--retry" in capsys.readouterr().err
+    assert (
+        rig.extract(rows(6), SCHEMA, retry=True)["n"].tolist() == list(range(6)) and len(server.requests) == 3
+    )
 
 
 @pytest.mark.parametrize(("failure", "bad"), [(Fail(400), 90), (Fail(500), 40)])
@@ -216,8 +220,8 @@ def test_faults_lose_no_row(server):
 class Limited:
     """A transport that admits so many requests at once."""
 
-    def __init__(self, most, usage=(20, 5)):
-        self.most, self.usage = most, usage
+    def __init__(self, most, usage=(20, 5), gathers=0):
+        self.most, self.usage, self.gathers = most, usage, gathers
         self.now = self.peak = self.throttled = self.served = 0
 
     async def handle_async_request(self, request):
@@ -229,6 +233,8 @@ class Limited:
         self.now += 1
         self.peak = max(self.peak, self.now)
         await asyncio.sleep(0.01)
+        while self.peak < self.gathers:
+            await asyncio.sleep(0.01)
         self.now -= 1
         self.served += 1
         usage = dict(zip(("prompt_tokens", "completion_tokens"), self.usage, strict=True))
@@ -247,7 +253,7 @@ def test_throttling_fails_no_row_and_teaches_the_pace():
 
 @pytest.mark.parametrize("concurrency", [2, 100])
 def test_a_job_starts_at_the_users_ceiling_and_keeps_under_it(concurrency):
-    limited = Limited(1000)
+    limited = Limited(1000, gathers=concurrency)
     rig.extract(rows(100), SCHEMA, model=limited.model(), concurrency=concurrency)
     assert limited.peak == concurrency
 
@@ -424,9 +430,7 @@ async def test_a_cancelled_job_keeps_what_it_had(server):
     task.cancel()
     await asyncio.gather(task, return_exceptions=True)
     release.set()
-    assert (await rig.aextract(rows(9), SCHEMA))["n"].tolist() == list(range(9)) and len(
-        server.requests
-    ) == 10
+    assert (await rig.aextract(rows(9), SCHEMA))["n"].tolist() == list(range(9)) and len(server.requests) == 9
 
 
 def test_after_a_kill_only_what_was_missing_or_in_flight_is_sent(server):

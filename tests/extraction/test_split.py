@@ -46,7 +46,7 @@ def test_records_in_an_overlap_count_once_and_say_where_they_were(server):
     long = result[result["id"] == 2]
     assert set(long["text"]) == {LEDGER} and set(long.index) == {"x"}
     assert all(f"{row.name} " in LEDGER[row.rig_start : row.rig_end] for row in long.itertuples())
-    assert long["rig_input_tokens"].sum() == 20 * (len(server.requests) - 1)
+    assert long["rig_input_tokens"].sum() == 20 * (len(server.requests) - 2)
 
 
 def test_equal_records_that_stand_apart_are_both_kept():
