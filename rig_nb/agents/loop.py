@@ -11,7 +11,6 @@ Between any two steps it can be turned into JSON values and carried on elsewhere
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -45,7 +44,6 @@ Check = Callable[[str, bool], Any]
 
 MAX_REASKS = 2
 _STATE_VERSION = 1
-_WHOLLY_JSON = re.compile(r"\s*+(```(json)?\s*+)?\{.*\}\s*+(```\s*+)?", re.DOTALL)
 _SURELY_COUNTED = 64  # a smaller count of output tokens may be a placeholder
 
 
@@ -115,20 +113,10 @@ class Loop:
     def _read(self, response: CompletionResponse) -> tuple[Sequence[Content], list[ToolCall]]:
         """An answer's content and the calls to run. A call of the output tool becomes the answer's text."""
         content, plan = response.content, self.plan
-        if (
-            response.finish_reason == "stop"
-            and not plan.tools
-            and len(content) == 1
-            and type(content[0]) is Text
-        ):
+        if response.finish_reason == "stop" and not plan.tools and len(content) == 1:
             return content, []
         calls = response.tool_calls
         thoughts = [part for part in content if isinstance(part, Reasoning)]
-        is_blank = not calls and response.finish_reason == "stop" and not response.text.strip()
-        if is_blank and self._check and _WHOLLY_JSON.fullmatch(response.reasoning):
-            return (
-                Text(response.reasoning),
-            ), []  # some servers put the whole answer where the reasoning belongs
         if not calls and plan.tools and plan.tool_choice != "none":
             offered = [tool.name for tool in plan.tools] + ([plan.output_tool] if plan.schema else [])
             if call := printed_call(response.text, offered, f"call_text_{len(self.messages)}"):

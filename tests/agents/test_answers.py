@@ -42,7 +42,7 @@ def test_a_typed_answer_is_asked_for_as_the_model_allows(info, tools, mode):
     def answer(request):
         return rig.ToolCall("1", request.tools[-1].name, ADA) if mode == "tool" else ADA
 
-    model = rig.FakeModel([answer], info=rig.ModelInfo(**info))
+    model = rig.FakeModel([answer], info=rig.ModelInfo(**info, shows_schema=True))
     run = rig.prompt("Who?", model=model, schema=Person, tools=tools)
     [request] = model.requests
     assert run.value == Person(**ADA) and json.loads(run.messages[-1].text) == ADA
