@@ -52,6 +52,8 @@ def evaluate(
     attach: Any = (),
     variables: Mapping[str, Any] | None = None,
     pack: PackSize = None,
+    distill: float | None = None,
+    distill_model: str | None = None,
     retry: bool = False,
     errors: Errors = "keep",
     concurrency: int | None = None,
@@ -96,7 +98,7 @@ def evaluate(
         Whether a blank label means that the value is absent, or that the row is not to be scored.
     sample, examples, many, evidence, details, prefix, dedupe, attach, variables
         As for `extract`.
-    pack, retry, errors, concurrency, rpm, tpm, fresh, dry_run, background, show
+    pack, distill, distill_model, retry, errors, concurrency, rpm, tpm, fresh, dry_run, background, show
         As for `extract`.
     system, documents, tools, tool_choice, approve, max_turns, fallback, hooks
         As for `Agent`.

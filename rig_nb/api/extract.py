@@ -50,6 +50,8 @@ def extract(
     variables: Mapping[str, Any] | None = None,
     split: bool | int = False,
     pack: PackSize = None,
+    distill: float | None = None,
+    distill_model: str | None = None,
     retry: bool = False,
     errors: Errors = "keep",
     concurrency: int | None = None,
@@ -112,6 +114,13 @@ def extract(
     pack : int or "auto", optional
         Ask about this many rows in each request, which costs much less. ``"auto"`` tries a sample both
         ways, and takes the largest size that changes the answers no more than asking twice does.
+    distill : float, optional
+        Let a classifier learn from the model's answers and fill in most rows, so that with 95% confidence
+        at least this share of all rows has the model's answer. It is for choice and yes/no fields, and
+        adds ``rig_source``.
+    distill_model : str, optional
+        The local embedding model that the classifier reads through: ``"local/minilm"``, or
+        ``"local/minilm-multilingual"`` for languages other than English.
     retry : bool
         Ask again for the rows whose paid attempts failed. Otherwise those failures are replayed.
     errors : {"keep", "raise"}

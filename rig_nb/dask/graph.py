@@ -33,6 +33,7 @@ _NOT_LAZY = {
     "sample": "sample needs all rows at hand. Try the template on ddf.head(100), or use ddf.sample(frac=...).",
     "dry_run": "dry_run needs the rows at hand. Estimate on ddf.head(1000), and scale that up.",
     "background": "A Dask frame runs only when it is computed. For the background, use .persist() on a cluster.",
+    "distill": "distill learns from all the rows at once, so it needs them at hand. Use ddf.compute().",
     "fresh": "fresh would pay again each time that Dask computes a partition. Clear the answers: %rig cache.",
 }
 

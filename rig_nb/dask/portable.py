@@ -50,7 +50,7 @@ class Recipe:
         return RemoteModel(
             endpoint,
             self.name,
-            endpoint.protocol,
+            self.connection["protocol"],
             self.info,
             like=self.like,
             make_sibling=registry.on_endpoint,

@@ -16,8 +16,10 @@ from ..jobs.packed import LIKELY_SIZE, Packed
 from ..jobs.single import Single
 from ..jobs.task import Task
 from ..limits.budgets import Limit
+from .distilling import distilled
 
 JOB_KEYWORDS = tuple(field.name for field in fields(JobOptions))
+_FEWEST_TO_DISTILL = 1000  # rows
 
 
 def take(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -33,12 +35,19 @@ def executor_for(
 
 def _assembled(job: Job, options: JobOptions) -> Executor:
     sender = Live(job)
-    return Packed(job, sender, options.pack) if options.pack else Single(job, sender)
+    executor = Packed(job, sender, options.pack) if options.pack else Single(job, sender)
+    return (
+        executor
+        if options.distill is None
+        else distilled(job, executor, options.distill, options.distill_model)
+    )
 
 
 def alternatives(job: Job) -> dict[str, Executor]:
     """The job with each saving that it lacks and can take, and with all of them together."""
     savings: dict[str, dict[str, Any]] = {f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE}}
+    if len(job.plan.to_ask) >= _FEWEST_TO_DISTILL:
+        savings["--distill 0.95"] = {"distill": 0.95}
     found: dict[str, Executor] = {}
     together: dict[str, Any] = {}
     for flag, saving in savings.items():

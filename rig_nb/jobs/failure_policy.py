@@ -8,9 +8,10 @@ from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 
 from ..agents.hooks import Stop
 from ..agents.runner import OUTAGES
-from ..errors import BudgetExceeded, NotStored, StoreError
+from ..errors import BudgetExceeded, MCPError, NotStored, StoreError
 
 _FAILS_EVERY_ROW = ("missing_key", "bad_key", "quota", "unknown_model", "rate_limit")
+_NOT_THE_ROWS = (Stop, BudgetExceeded, NotStored, StoreError, InputError, MCPError)
 _PLAINLY_THE_ROWS = ("context_length", "refusal")
 _OUTAGES_IN_A_ROW = 8
 _FAULTS_IN_A_ROW = 50
@@ -36,9 +37,9 @@ class FailurePolicy:
         if isinstance(error, BudgetExceeded) and self._has_budget:
             self._too_dear = error  # a shorter row may still fit
         elif (
-            getattr(error, "overloaded", False)
-            or category in _FAILS_EVERY_ROW
-            or isinstance(error, Stop | BudgetExceeded | NotStored | StoreError | InputError)
+            category in _FAILS_EVERY_ROW
+            or getattr(error, "overloaded", False)
+            or isinstance(error, _NOT_THE_ROWS)
         ):
             self._stop(error)
             return False

@@ -45,6 +45,8 @@ class JobOptions:
     fresh: bool = False
     details: bool = False
     pack: PackSize = None
+    distill: float | None = None
+    distill_model: str | None = None
     retry: bool = False
     errors: Errors = "keep"
     concurrency: int | None = None
