@@ -15,19 +15,30 @@ def filled(pacer):
     return pacer
 
 
-async def test_the_window_grows_only_while_requests_wait_and_answers_stay_quick():
+async def test_prompt_answers_take_the_window_to_four_times_what_was_used():
     pacer = filled(Pacer())
     for _ in range(100):
         pacer.answered(0.2)
+    assert pacer.window == 4 * FIRST_WINDOW
+    filled(pacer)
+    for _ in range(100):
+        pacer.answered(2.0)
+    assert pacer.window == 4 * FIRST_WINDOW
+
+
+async def test_the_window_doubles_only_while_requests_wait_and_answers_stay_quick():
+    pacer = filled(Pacer())
+    for _ in range(100):
+        pacer.answered(0.04)
     assert pacer.window == FIRST_WINDOW
     waiter = asyncio.create_task(pacer.wait(True))
     await asyncio.sleep(0)
     for _ in range(FIRST_WINDOW):
-        pacer.answered(0.2)
-    assert pacer.window == 4 * FIRST_WINDOW
+        pacer.answered(0.04)
+    assert pacer.window == 2 * FIRST_WINDOW
     for _ in range(100):
         pacer.answered(2.0)
-    assert pacer.window == 4 * FIRST_WINDOW
+    assert pacer.window == 2 * FIRST_WINDOW
     waiter.cancel()
 
 

@@ -46,7 +46,7 @@ class Pacer:
         self.timers = Timers()
         self.rejected_share = 0.0
         self.probes = 0
-        self._in_jobs = 0
+        self._in_jobs = self._most_in_flight = 0
         self._bulk: deque[asyncio.Future[None]] = deque()
         self._interactive: deque[asyncio.Future[None]] = deque()
         self._step = FIRST_WINDOW
@@ -91,6 +91,8 @@ class Pacer:
     def _take(self, bulk: bool) -> None:
         self.in_flight += 1
         self._in_jobs += bulk
+        if self.in_flight > self._most_in_flight:
+            self._most_in_flight = self.in_flight
 
     def expect(self, concurrency: int) -> None:
         if monotonic() > self._hold_until:
@@ -103,12 +105,14 @@ class Pacer:
             self.probes, self.window = 0, max(self.window, self._before_push // 2)
         if seconds < self._quickest:
             self._quickest = seconds
+        # Answers often come in a burst, before the next requests are there to wait. So this follows past use.
+        prompt = not self._hold_until and _WORTH_HURRYING < seconds < 2 * self._quickest
+        if prompt and self.window < (1 + GROWTH) * self._most_in_flight:
+            self.window += GROWTH
         if not (self._bulk or self._interactive) or (now := monotonic()) < self._hold_until:
             return
         if not self._answers:
             self._round_began, self._round_size = (now, thread_time()), self.window
-        if not self._hold_until and _WORTH_HURRYING < seconds < 2 * self._quickest:
-            self.window += GROWTH
         self._answers += 1
         self._seconds += seconds
         if self._answers < self._round_size:
