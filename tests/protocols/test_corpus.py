@@ -5,18 +5,19 @@ import gzip
 import json
 import os
 import random
+import re
 from dataclasses import asdict
 from pathlib import Path
 
 import httpx
 import pytest
 from support.vendors import validate
-from support.wire import Server, respond
+from support.wire import PROTOCOLS, Server, respond
 
 from rig_nb_providers import registry
 from rig_nb_providers.types.errors import ProviderError
 from rig_nb_providers.types.events import ReasoningDelta, TextDelta
-from rig_nb_providers.types.messages import Message, ToolResult
+from rig_nb_providers.types.messages import Message, ToolResult, from_data, to_data
 from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 FOLDER = os.environ.get("RIG_NB_WIRE_CORPUS")
@@ -108,3 +109,29 @@ async def test_recorded_answers_go_back_valid_and_with_their_signatures(path):
         validate(record["protocol"], server.bodies[1])
         if record["protocol"] != "openai-chat":  # there, reasoning goes back in fields that OpenAI lacks
             validate(record["protocol"], server.bodies[0], strict=record["provider"] != "openrouter")
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+async def test_recorded_bills_and_sources_are_read(path):
+    for record in completions(path):
+        body = record["response"].get("body", "")
+        costs = re.findall(r'"(cost|total_cost|usd|cost_in_usd_ticks)":([\d.e-]+)', body)
+        searches = re.findall(r'"web_search_requests":([1-9]\d*)', body)
+        listed = re.search(r'"(search_results|web_search_citations)":\[\{', body)
+        if "error" in record["expect"] or not (costs or searches or listed):
+            continue
+        response, _ = await play(record, f"{record['provider']}/{record['model']}", record["stream"])
+        if costs and float(costs[-1][1]):
+            dollars = float(costs[-1][1]) / (1e10 if costs[-1][0].endswith("ticks") else 1)
+            assert response.billing.stated_cost == pytest.approx(dollars), record["id"]
+        if searches:
+            assert response.billing.searches == len(response.searches) == int(searches[-1]), record["id"]
+            assert all(search.sources for search in response.searches), record["id"]
+        if listed or "web_search_result_location" in body:
+            assert response.citations and all(citation.title for citation in response.citations), record["id"]
+            assert all(response.text[c.start : c.end] for c in response.citations), record["id"]
+        if response.searches:
+            stored = from_data(json.loads(json.dumps(to_data(response.message))))
+            later = CompletionRequest([ASK, stored, Message.user("More")])
+            for protocol in PROTOCOLS:
+                validate(protocol, Server(protocol, []).model().encode(later).body)

@@ -79,7 +79,7 @@ class _Reader:
             out.sign(index, block.get("signature"))
         elif kind == "tool_use":
             out.call(index, block.get("id"), block.get("name"), block.get("input") or None)
-        else:
+        elif kind and isinstance(kind, str):
             # Redacted thinking, and the calls and results of tools that the server runs, go back as they came.
             out.opaque(details=block)
             self._server_blocks[index] = block, []

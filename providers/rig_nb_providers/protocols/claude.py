@@ -59,7 +59,9 @@ def tool_choice(request: CompletionRequest, target: Target, history: History) ->
 
 def _is_thinking(part: Content) -> bool:
     """The work of the server's own tools is also kept as reasoning, and has another type."""
-    return type(part) is Reasoning and "thinking" in (part.details or {}).get("type", "thinking")
+    return type(part) is Reasoning and (
+        not part.details or "thinking" in str(part.details.get("type", "thinking"))
+    )
 
 
 def _loosen(chosen: Json, history: History) -> None:

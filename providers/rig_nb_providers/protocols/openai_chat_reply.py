@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..types.jsontext import json_text
-from ..types.messages import Json
+from ..types.messages import Json, cited_pages
 from ..types.response import FinishReason
 from . import bills, sources
 from .assembly import Assembler
@@ -144,6 +144,13 @@ class _Reader:
                 break
         if usage := usage or (reply.get("x_groq") or _NOTHING).get("usage"):
             _count(reply, usage, out)
+            if "searches" in out.billing:
+                out.before_closing.setdefault("sources", self._keep_search)
+
+    def _keep_search(self) -> None:
+        """OpenRouter counts its searches, and tells neither the queries nor the pages that went uncited."""
+        pages = [{"url": page.url, "title": page.title} for page in cited_pages(self._out.citations)]
+        self._out.search(sources.search(None, pages))
 
     def _message(self, message: Json) -> None:
         out, beyond_text = self._out, not _BEYOND_TEXT.isdisjoint(message)

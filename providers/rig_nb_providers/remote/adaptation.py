@@ -22,7 +22,7 @@ _LEAST_CAP = 64  # tokens; an answer with less room is not worth asking for
 _READ = 4_000  # characters of a refusal
 
 _UNKNOWN = r"unknown|unrecogni[sz]ed|unexpected|unsupported|not (\w+ )?(supported|permitted|allowed)|extra"
-_CAP = r"max.?(new|output|completion)?.?tokens|num_predict|(output|completion) tokens|(the|or) (completion|output)"
+_CAP = r"max(imum)?.?(new|output|completion)?.?tokens|num_predict|(output|completion) tokens|(the|or) (completion|output)"
 _SCHEMA = (
     r"schema|response.?(format|mime)|structured.?output|output.?config|text\.format|grammar|guided|json.?mode"
 )

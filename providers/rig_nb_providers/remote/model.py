@@ -18,11 +18,10 @@ from ..types.errors import ProviderError
 from ..types.events import Retrying
 from ..types.info import ModelInfo
 from ..types.jsontext import MISSHAPEN, parse_json
-from ..types.messages import Document
 from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
-from . import replies, served
+from . import preflight, replies, served
 from .adaptation import Adaptations, digest, is_refusal
 from .codec import Codec, own_cap
 from .images import fit_images
@@ -143,6 +142,9 @@ class RemoteModel(Model):
     ) -> CompletionResponse:
         codec, learner, stream = self._codec_for(request), self._learner, options.streamed and self._streams
         request = await fit_images(request, self.provider, self.like or self.name)
+        unsure = self.provider == "ollama" and self._info.images is None and preflight.has_images(request)
+        if unsure and await served.drops_images(self.endpoint, self.name):
+            raise preflight.cannot_see(self.id)
         trial = None
         if options.bulk:
             if learner.trial:
@@ -233,7 +235,9 @@ class RemoteModel(Model):
         if not self.endpoint.spec.completes:
             raise ProviderError("unsupported", f"{self.provider} offers only embeddings. Use rig.embed.")
         needs_responses = (
-            request.search if self.provider == "openai" else self.provider == "azure" and _has_pdf(request)
+            request.search
+            if self.provider == "openai"
+            else self.provider == "azure" and preflight.has_pdf(request)
         )
         return self._responses_codec if needs_responses and not self._protocol_given else self._codec
 
@@ -253,10 +257,3 @@ class RemoteModel(Model):
             info=self._info,
         )
         return Codec(target)
-
-
-def _has_pdf(request: CompletionRequest) -> bool:
-    parts = (part for message in request.conversation for part in message.content)
-    return any(
-        type(part) is Document and (part.url or part.media_type == "application/pdf") for part in parts
-    )

@@ -48,6 +48,19 @@ def check_search(request: CompletionRequest, target: Target) -> None:
         )
 
 
+def has_images(request: CompletionRequest) -> bool:
+    return Image in map(type, _parts(request))
+
+
+def has_pdf(request: CompletionRequest) -> bool:
+    documents = (part for part in _parts(request) if type(part) is Document)
+    return any(part.url or part.media_type == "application/pdf" for part in documents)
+
+
+def cannot_see(model_id: str) -> ProviderError:
+    return _unsupported(f"{model_id} cannot read images. Leave them out, or choose another model.")
+
+
 def cannot_search(model_id: str) -> ProviderError:
     return _unsupported(
         f"{model_id} cannot search the web. Leave out search, or choose a model at "
@@ -58,7 +71,7 @@ def cannot_search(model_id: str) -> ProviderError:
 def _check_content(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:
     parts = list(_parts(request))
     if info.images is False and Image in map(type, parts):
-        raise _unsupported(f"{model_id} cannot read images. Leave them out, or choose another model.")
+        raise cannot_see(model_id)
     limit, texts = info.context_tokens, list(map(_text, parts))
     # Tokenizers split at white space, so words are a floor on tokens, where characters are not.
     if limit and sum(map(len, texts)) > limit and (words := sum(len(text.split()) for text in texts)) > limit:

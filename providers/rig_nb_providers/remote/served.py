@@ -8,6 +8,7 @@ from typing import Any
 from ..auth.addresses import is_handed_on, is_self_hosted
 from ..protocols.values import listed, object_in
 from ..transport.endpoint import Endpoint
+from ..types.jsontext import write_json
 from ..types.messages import Json
 
 # The facts that tell weights apart. Times of loading and settings such as the context's size do not.
@@ -56,6 +57,12 @@ async def _ollama(endpoint: Endpoint, name: str) -> str | None:
     names = (name.lower(), f"{name.lower()}:latest")
     found = [model for model in _models(page, "models") if str(model.get("name")).lower() in names]
     return _described([_picked(model, ("digest",)) for model in found]) or None
+
+
+async def drops_images(endpoint: Endpoint, name: str) -> bool:
+    """Whether Ollama says that the model has no vision. It then leaves images out, and answers all the same."""
+    abilities = object_in(await endpoint.probe("/api/show", write_json({"model": name}))).get("capabilities")
+    return bool(abilities) and "vision" not in listed(abilities)
 
 
 async def _lm_studio(endpoint: Endpoint, name: str) -> str | None:
