@@ -16,7 +16,7 @@ from rig_nb_providers import registry
 from rig_nb_providers.local.model import LocalModel
 from rig_nb_providers.types.errors import ProviderError
 from rig_nb_providers.types.events import TextDelta
-from rig_nb_providers.types.messages import Message, ToolResult
+from rig_nb_providers.types.messages import Image, Message, ToolResult
 from rig_nb_providers.types.request import CompletionRequest, ToolDefinition
 
 CAPITAL = "What is the capital of France?"
@@ -140,3 +140,20 @@ async def test_ollama_names_an_unknown_model(ollama):
     with pytest.raises(ProviderError) as caught:
         await ollama("absent").complete(ask("Hi"))
     assert caught.value.category == "unknown_model"
+
+
+async def test_ollama_says_which_weights_it_serves(ollama):
+    assert len(json.loads(await ollama().served())["digest"]) == 64
+    assert await ollama("absent").served() is None
+
+
+async def test_ollama_is_sent_no_image_that_it_would_drop(ollama):
+    with pytest.raises(ProviderError, match="cannot read images"):
+        await ollama().complete(ask(Message.user("What is this?", Image(b"picture", "image/png"))))
+
+
+async def test_llama_cpp_says_which_weights_it_serves(on_engine):
+    model = LocalModel("smollm2-135m")
+    async with model.running() as engine:
+        served = json.loads(await on_engine(engine).served())
+    assert served["n_params"] > 10**8 and served["model_path"].endswith((await model.path()).name)

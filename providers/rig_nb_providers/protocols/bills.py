@@ -8,17 +8,36 @@ from ..types.messages import Json
 from .values import amount_in, count_in, listed, object_in
 
 _USUAL_TIERS = frozenset({"", "auto", "default", "standard", "unspecified", "traffic_type_unspecified"})
+_PLAIN_USAGE = {"total_tokens"} | {
+    f"{side}_tokens{more}"
+    for side in ("prompt", "completion", "input", "output")
+    for more in ("", "_details")
+}
+_PLAIN_DETAILS = {
+    f"{kind}_tokens"
+    for kind in ("audio", "cached", "cache_write", "reasoning", "accepted_prediction", "rejected_prediction")
+}
 _DOLLARS_A_TICK = 1e-10
 
 
 def tier(word: Any) -> Json:
     """The service tier, unless it is the usual one. Vertex AI writes flex as ON_DEMAND_FLEX."""
+    if not word or word == "default":
+        return {}
     name = word.lower().removeprefix("on_demand").lstrip("_") if isinstance(word, str) else ""
     return {} if name in _USUAL_TIERS or not name.isascii() else {"service_tier": name}
 
 
 def of_openai(reply: Json, usage: Json, inputs: Json, outputs: Json) -> Json:
     """`inputs` and `outputs` are the details of the usage's counts."""
+    if (
+        usage.keys() <= _PLAIN_USAGE
+        and inputs.keys() <= _PLAIN_DETAILS
+        and outputs.keys() <= _PLAIN_DETAILS
+        and not (inputs.get("audio_tokens") or outputs.get("audio_tokens") or "cost" in reply)
+        and not _web_searches(reply)
+    ):
+        return {}  # as for nearly every row of a job
     found = _counts(
         input_audio_tokens=inputs.get("audio_tokens"),
         input_image_tokens=inputs.get("image_tokens"),
@@ -32,7 +51,7 @@ def of_openai(reply: Json, usage: Json, inputs: Json, outputs: Json) -> Json:
         found["stated_cost"] = dollars
     calls = object_in(usage.get("tool_calls_details"))  # Perplexity
     return found | _counts(
-        searches=object_in(object_in(reply.get("tool_usage")).get("web_search")).get("num_requests")
+        searches=_web_searches(reply)
         or object_in(calls.get("search_web") or calls.get("web_search")).get("invocation")
         or _server_searches(usage)
     )
@@ -67,6 +86,12 @@ def of_bedrock(end: Json) -> Json:
 
 def _counts(**counts: Any) -> Json:
     return {name: count for name, value in counts.items() if value and (count := count_in(value))}
+
+
+def _web_searches(reply: Json) -> Any:
+    return "tool_usage" in reply and object_in(object_in(reply["tool_usage"]).get("web_search")).get(
+        "num_requests"
+    )
 
 
 def _server_searches(usage: Json) -> Any:

@@ -38,7 +38,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinki
 _OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")  # Gemini's and Copilot's signatures
 _BEYOND_TEXT = frozenset(
     {*_REASONING_FIELDS, *_OPAQUE_FIELDS}
-    | {"reasoning_details", "tool_calls", "function_call", "images", "audio", "annotations"}
+    | {"reasoning_details", "tool_calls", "function_call", "images", "audio"}
 )
 _BARE_COUNTS = {"prompt_tokens", "completion_tokens", "total_tokens"}
 _TEXT_PARTS = ("text", "output_text", None, "")
@@ -175,8 +175,8 @@ class _Reader:
                 self._call(call)
             if function := message.get("function_call"):
                 self._call({"index": "only", "function": function})
-            if annotations := message.get("annotations"):
-                out.citations += sources.annotated(annotations)
+        if annotations := message.get("annotations"):
+            out.citations += sources.annotated(annotations)
 
     def _sources(self, reply: Json) -> None:
         """Pages listed beside the answer, which its text cites by number. Each chunk repeats the list."""
@@ -309,5 +309,4 @@ def _count(reply: Json, usage: Json, out: Assembler) -> None:
     )
     stored = inputs.get("cache_write_tokens") or get("cache_creation_input_tokens")
     out.count(read, written, cached, stored, reasoning)
-    if not usage.keys() <= _BARE_COUNTS or "cost" in reply:
-        out.billing |= bills.of_openai(reply, usage, inputs, outputs)
+    out.billing |= bills.of_openai(reply, usage, inputs, outputs)

@@ -22,7 +22,7 @@ _LEAST_CAP = 64  # tokens; an answer with less room is not worth asking for
 _READ = 4_000  # characters of a refusal
 
 _UNKNOWN = r"unknown|unrecogni[sz]ed|unexpected|unsupported|not (\w+ )?(supported|permitted|allowed)|extra"
-_CAP = r"max(imum)?.?(new|output|completion)?.?tokens|num_predict|(output|completion) tokens|(the|or) (completion|output)"
+_CAP = r"max(imum)?.?(new|output|completion)?.?tokens|(output|completion) tokens|(the|or) (completion|output)"
 _SCHEMA = (
     r"schema|response.?(format|mime)|structured.?output|output.?config|text\.format|grammar|guided|json.?mode"
 )
@@ -57,17 +57,15 @@ _SIGNS = (
     ("json_mode", rf"{_SCHEMA}|json.?object"),
 )
 # With these words, it is one schema that the server refuses, and not all schemas.
-_THIS_SCHEMA = re.compile(
+_THIS_SCHEMA = (
     r"too (large|complex|many|long|deep)|compil|literal|invalid (json )?schema|conversion|exceed|keyword|in context"
     r"|nest|recurs|circular|failed to (parse|load)|features|states"
 )
-_CONTEXT = re.compile(
+_CONTEXT = (
     r"(?:context[ _](?:length|size|window|limit)|max_model_len|max_new_tokens` must be|per minute.{0,20}limit)"
     r"(?:: \d+ \+ \d+ >)?\D{0,30}(\d{3,})|(\d{3,})[ -]tokens? context"
 )
-_INPUT = re.compile(
-    r"(\d+) (?:`?inputs?`? tokens|in the messages|(?:tokens )?(?:of text|from the) input)|(\d+) \+ \d+ >"
-)
+_INPUT = r"(\d+) (?:`?inputs?`? tokens|in the messages|(?:tokens )?(?:of text|from the) input)|(\d+) \+ \d+ >"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,7 +102,7 @@ class Adaptations:
         for feature, sign in _SIGNS if error.category != "context_length" else ():
             if re.search(sign, words):
                 schema = request.schema
-                if schema and feature.startswith(("strict", "json_")) and _THIS_SCHEMA.search(words):
+                if schema and feature.startswith(("strict", "json_")) and re.search(_THIS_SCHEMA, words):
                     feature = f"{feature}:{schema.adapted(digest)}"
                 yield replace(self, refused=self.refused | {feature})
 
@@ -148,6 +146,6 @@ def digest(schema: Json) -> str:
     return blake2b(write_json(schema), digest_size=8).hexdigest()
 
 
-def _number(pattern: re.Pattern[str], words: str) -> int | None:
-    found = pattern.search(words)
+def _number(pattern: str, words: str) -> int | None:
+    found = re.search(pattern, words)
     return int(next(filter(None, found.groups()))[:12]) if found else None

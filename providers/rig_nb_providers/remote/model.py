@@ -141,15 +141,13 @@ class RemoteModel(Model):
         self, request: CompletionRequest, options: CallOptions = DEFAULT_OPTIONS
     ) -> CompletionResponse:
         codec, learner, stream = self._codec_for(request), self._learner, options.streamed and self._streams
-        request = await fit_images(request, self.provider, self.like or self.name)
-        unsure = self.provider == "ollama" and self._info.images is None and preflight.has_images(request)
-        if unsure and await served.drops_images(self.endpoint, self.name):
-            raise preflight.cannot_see(self.id)
+        if preflight.has_images(request):
+            request = await self._with_images_fitted(request)
         trial = None
         if options.bulk:
             if learner.trial:
                 await learner.wait()
-            if (shape := request.schema.adapted(digest) if request.schema else "") not in learner.tried:
+            if (shape := schema.adapted(digest) if (schema := request.schema) else "") not in learner.tried:
                 learner.tried.add(shape)
                 trial = learner.begin_trial(self._trial_seconds())
         adaptations, before, tries = learner.adaptations, None, 0
@@ -175,6 +173,12 @@ class RemoteModel(Model):
         finally:
             if trial:
                 learner.end_trial(trial)
+
+    async def _with_images_fitted(self, request: CompletionRequest) -> CompletionRequest:
+        unsure = self.provider == "ollama" and self._info.images is None
+        if unsure and await served.drops_images(self.endpoint, self.name):
+            raise preflight.cannot_see(self.id)
+        return await fit_images(request, self.provider, self.like or self.name)
 
     async def _exchange(
         self, codec: Codec, sent: tuple[Encoded, bytes], options: CallOptions

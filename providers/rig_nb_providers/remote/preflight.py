@@ -49,7 +49,11 @@ def check_search(request: CompletionRequest, target: Target) -> None:
 
 
 def has_images(request: CompletionRequest) -> bool:
-    return Image in map(type, _parts(request))
+    for message in request.conversation:  # every row of a job passes here, and plain loops are the quickest
+        for part in message.content:
+            if type(part) is Image or (type(part) is ToolResult and Image in map(type, part.content)):
+                return True
+    return False
 
 
 def has_pdf(request: CompletionRequest) -> bool:
@@ -69,10 +73,9 @@ def cannot_search(model_id: str) -> ProviderError:
 
 
 def _check_content(request: CompletionRequest, model_id: str, info: ModelInfo) -> None:
-    parts = list(_parts(request))
-    if info.images is False and Image in map(type, parts):
+    if info.images is False and has_images(request):
         raise cannot_see(model_id)
-    limit, texts = info.context_tokens, list(map(_text, parts))
+    limit, texts = info.context_tokens, list(map(_text, _parts(request)))
     # Tokenizers split at white space, so words are a floor on tokens, where characters are not.
     if limit and sum(map(len, texts)) > limit and (words := sum(len(text.split()) for text in texts)) > limit:
         raise ProviderError(

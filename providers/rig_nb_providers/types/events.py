@@ -16,16 +16,22 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class Start:
+    """The model has begun to answer."""
+
     model: str
 
 
 @dataclass(slots=True)
 class TextDelta:
+    """The next piece of the answer's text."""
+
     text: str
 
 
 @dataclass(slots=True)
 class ReasoningDelta:
+    """The next piece of the model's thinking."""
+
     text: str
 
 
@@ -40,6 +46,8 @@ class ToolCallDelta:
 
 @dataclass(slots=True)
 class Done:
+    """The last event, which holds the whole answer."""
+
     response: CompletionResponse
 
 

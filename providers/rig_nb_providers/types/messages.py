@@ -15,6 +15,8 @@ Role: TypeAlias = Literal["system", "user", "assistant"]
 
 @dataclass(slots=True)
 class Text:
+    """A piece of text in a message."""
+
     text: str
 
 
@@ -45,14 +47,20 @@ class Media:
 
 
 class Image(Media):
+    """A picture, given by its bytes or its URL."""
+
     __slots__ = ()
 
 
 class Audio(Media):
+    """A sound recording, given by its bytes or its URL."""
+
     __slots__ = ()
 
 
 class Video(Media):
+    """A video, given by its bytes or its URL."""
+
     __slots__ = ()
 
 
@@ -89,6 +97,8 @@ class ToolCall:
 
 @dataclass(slots=True, init=False)
 class ToolResult:
+    """What a tool gave for the call `call_id`, or with `is_error` how it failed."""
+
     call_id: str
     name: str
     content: tuple[Text | Media, ...]

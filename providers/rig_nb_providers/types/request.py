@@ -49,6 +49,8 @@ class JsonSchema(dict[str, Any]):
 
 @dataclass(slots=True, init=False)
 class ToolDefinition:
+    """A tool as a model sees it: its name, what it does, and a JSON Schema of its arguments."""
+
     name: str
     description: str
     parameters: JsonSchema
@@ -70,7 +72,7 @@ class CompletionRequest:
     leading messages will be, as in a job. `search` lets the model search the web.
 
     `added` names those of "max_tokens", "temperature", "reasoning" and "tool_choice" that we chose and the
-    user did not. Only these may be lowered or left out when a server refuses them.
+    user did not. Only these may be lowered or left out when a server refuses them. `resumes` is set by `resumed`.
     """
 
     messages: Sequence[Message]
