@@ -72,15 +72,8 @@ def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -
 def _column_for(field: Field, columns: Columns) -> str | None:
     """Labels come first. Beside a suffixed column, the plain name belongs to the input."""
     names = (f"true_{field.name}", f"{field.name}_extracted", field.name, ".".join(field.keys) or WHOLE)
-    headers = {_plain(header): header for header in columns.names}
-    alike = (headers.get(_plain(name)) for name in names)
     exact = next((name for name in names if name in columns), None)
-    return exact or next(filter(None, alike), None)
-
-
-def _plain(header: str) -> str:
-    """A header without case or spaces: True Stars heads the same column as true_stars."""
-    return header.casefold().replace(" ", "_")
+    return exact or next(filter(None, map(columns.like, names)), None)
 
 
 def _answer(records: Records, leaves: dict[Field, Any], quotes: dict[Field, str], source: str) -> Json:

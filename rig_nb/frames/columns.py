@@ -26,6 +26,10 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).split())
 
 
+def _plain(name: str) -> str:
+    return name.casefold().replace(" ", "_")
+
+
 class Columns:
     def __init__(self, frame: pd.DataFrame) -> None:
         self._exact = [label_text(label) for label in frame.columns]
@@ -48,6 +52,11 @@ class Columns:
                 f"The frame has {len(found)} columns named {tidy(name)!r}. Rename or drop all but one."
             )
         return found[0]
+
+    def like(self, name: str) -> str | None:
+        """The only column whose name differs from this in case, or in spaces for underscores."""
+        found = [each for each in self.names if _plain(each) == _plain(tidy(name))]
+        return found[0] if len(found) == 1 else None
 
     def advice(self, name: str = "") -> str:
         """What to append to a message about a name that is not a column."""

@@ -31,7 +31,7 @@ def moment(text: str, day_first: Callable[[], bool | None] = lambda: None) -> da
     day, clock = _split(text)
     readings = _readings(day)
     if not readings:
-        raise ValueError("not a date")
+        raise ValueError("not a date" + " (give the spreadsheet's cell a date format)" * text.isdigit())
     if len(set(readings.values())) > 1:
         if (order := day_first()) is None:
             raise ValueError("ambiguous, as the day or the month may come first (write YYYY-MM-DD)")

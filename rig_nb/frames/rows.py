@@ -165,6 +165,8 @@ class Rows:
             mistyped = root not in self._variables
         else:
             mistyped = not set(inner) & set("\"':") and closest(inner, self._names.names, 0.85) is not None
+        if mistyped and (header := self._names.like(inner)):
+            return self._column(self._names.position(header))
         if mistyped:
             raise InputError(
                 f"{{{inner}}} is neither a column nor a variable.{self._names.advice(inner)}\n"

@@ -168,7 +168,7 @@ def _from_bytes(data: bytes, name: str | None = None) -> Media:
     if media_type_named(label):
         raise InputError(f"{label} does not hold what its name says. It may be damaged; save it again.")
     if (text := decoded(data)) is None:
-        raise InputError(f"{label} is not {_KINDS}. Save it as one of these.")
+        raise InputError(f"{label} is not {_KINDS} without NUL characters. Save it as one of these.")
     return Document.from_text(text, name)
 
 

@@ -69,7 +69,7 @@ def test_what_has_two_readings_or_none_is_refused(kind, column, said):
 
 
 def test_examples_as_a_spreadsheet_saves_them(server):
-    saved = 'text,Paid On,Total,tone\na,25/03/2024,"$1,234.50",Warm \nb,01/04/2024,"$1,000",cold\n,,,\n'
+    saved = 'Text,Paid On,Total,tone\na,25/03/2024,"$1,234.50",Warm \nb,01/04/2024,"$1,000",cold\n,,,\n'
     examples = pd.read_csv(io.StringIO(saved))
     rig.extract(
         ["c"], "paid_on date, total float!, tone warm|cold", "{text}", model="gpt-4o", examples=examples
