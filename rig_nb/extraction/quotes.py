@@ -59,7 +59,7 @@ class Source:
         """Where those words start and end: the first exact match, or else the first loose one."""
         if quote not in self._spans:
             words = unicodedata.normalize("NFC", quote).strip()
-            self._spans[quote] = self._span(words) or self._span(words.strip(_MARKS))
+            self._spans[quote] = self._span(words) or self._span(words.strip(_MARKS).strip())
         return self._spans[quote]
 
     def has(self, words: str) -> bool:

@@ -155,8 +155,10 @@ def test_files_past_the_limits_are_refused(folder, monkeypatch):
     folder(
         a_pdf=pdf(filler), b_pdf=pdf(filler, filters=2), c_docx=buffer.getvalue(), d_pdf=pdf(b"", b"", b"")
     )
+    folder(e_pdf=pdf(filler[: page.MAX_DRAWING_BYTES + 1]), f_html=b"<p>" * (page.MAX_TAGS + 1))
     monkeypatch.setattr(page, "MAX_PAGES", 2)
     errors = list(read(".").rig_error)
+    assert "more than 15 MB" in errors[4] and "3,000,001 tags" in errors[5]
     assert (
         all("more than 50 MB" in error for error in errors[:3]) and "3 pages, and the limit is 2" in errors[3]
     )

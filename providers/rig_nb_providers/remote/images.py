@@ -118,16 +118,18 @@ def _encoded(picture: Any, scale: float, size: int) -> tuple[bytes, str]:
     kind = "JPEG" if picture.format in ("JPEG", "MPO") else "PNG"
     longest = max(picture.size) * scale
     picture.draft("RGB", (math.ceil(picture.width * scale), math.ceil(picture.height * scale)))
-    picture = exif_transpose(picture)  # the tag that says which way is up will not be kept
+    exif_transpose(picture, in_place=True)  # the tag that says which way is up will not be kept
     if picture.mode.startswith("I;16"):
         picture = picture.convert("I").point(lambda level: level / 256)
-    if picture.has_transparency_data:
-        white = PIL.Image.new("RGBA", picture.size, "white")
-        picture = PIL.Image.alpha_composite(white, picture.convert("RGBA"))
-    picture = picture.convert("RGB")
+    if picture.mode != (mode := "RGBA" if picture.has_transparency_data else "RGB"):
+        picture = picture.convert(mode)
+    picture.thumbnail((max(1, int(longest)),) * 2)
+    if mode == "RGBA":
+        white = PIL.Image.new(mode, picture.size, "white")
+        picture = PIL.Image.alpha_composite(white, picture).convert("RGB")
     while True:
         picture.thumbnail((max(1, int(longest)),) * 2)
-        picture.save(buffer := io.BytesIO(), kind, quality=85, compress_level=1)
+        picture.save(buffer := io.BytesIO(), kind, quality=85, compress_level=1, exif=b"")
         if buffer.tell() <= size or longest < 2:
             return buffer.getvalue(), f"image/{kind.lower()}"
         if kind == "JPEG":

@@ -14,7 +14,7 @@ from rig_nb_providers.types.errors import InputError
 from ...hints import clipped, extra
 from ..arguments import as_list
 from ..formats import PDF, WORD, decoded, media_type_named, media_type_of, without_preamble
-from .page import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, Page, Unreadable, check_pages
+from .page import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, Page, Unreadable, check_pages, check_tags
 from .pdf import Images, pdf_pages
 from .word import word_pages
 
@@ -124,4 +124,5 @@ def _html_text(data: bytes) -> str:
     with extra("documents", "Reading HTML"):
         import turbohtml
 
+    check_tags(data.count(b"<"))
     return turbohtml.parse(data, positions=False).to_text().strip()

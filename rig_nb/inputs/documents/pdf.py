@@ -12,15 +12,15 @@ from typing import Any, Literal, TypeAlias
 from rig_nb_providers.types.pdf import PDFIUM_LOCK
 
 from ...hints import extra
-from .page import MAX_UNPACKED_BYTES, Page, Unreadable, check_pages, check_unpacked
+from .page import MAX_DRAWING_BYTES, MAX_UNPACKED_BYTES, Page, Unreadable, check_pages, check_unpacked
 
 Images: TypeAlias = bool | Literal["all"]
 
 IMAGE_PIXELS = 2000  # on the long side, which is about 170 dpi for A4
 _STAMP_CHARACTERS = 100  # a scanner may print a date or a page number over the picture
 _MAX_DEFLATE_RATIO = 1032
-_DEFLATED = re.compile(rb"stream\r?\n(?=[\x08\x18\x28\x38\x48\x58\x68\x78])")
-_IMAGE = re.compile(rb"/Subtype\s*/Image")
+_STREAM = re.compile(rb"stream\r?\n")
+_NOT_PARSED = re.compile(rb"/Subtype\s*/Image|/EmbeddedFile")
 _MAX_FILTERS = 4
 
 
@@ -109,18 +109,19 @@ def _drawn(source: Any) -> bytes:
 
 
 def _check_streams(data: bytes) -> None:
-    """Refuse a stream that unpacks past the limit, since PDFium would unpack all of it in memory."""
-    view, position = memoryview(data), 0
-    while found := _DEFLATED.search(data, position):
-        start = found.end()
-        position = end if (end := data.find(b"endstream", start)) > 0 else len(data)
+    """Refuse a stream that unpacks past the limits, since PDFium would hold all of it in memory."""
+    position = 0
+    while found := _STREAM.search(data, position):
+        start, end = found.end(), data.find(b"endstream", found.end())
+        position = end + len(b"endstream") if end > 0 else len(data)
         head = data[max(0, start - 500) : start].rpartition(b" obj")[2]
-        nested = head.count(b"/Fl") > 1
-        if (nested or (position - start) * _MAX_DEFLATE_RATIO > MAX_UNPACKED_BYTES) and not _IMAGE.search(
-            head
-        ):
-            stream: bytes | memoryview = view[start:position]
-            with suppress(zlib.error):
-                for _ in range(_MAX_FILTERS if nested else 1):
-                    stream = zlib.decompressobj().decompress(stream, MAX_UNPACKED_BYTES + 1)
-                    check_unpacked(len(stream))
+        filters = min(head.count(b"/Fl"), _MAX_FILTERS)
+        if (position - start) * _MAX_DEFLATE_RATIO**filters <= MAX_DRAWING_BYTES or _NOT_PARSED.search(head):
+            continue
+        stream = data[start:position]
+        with suppress(zlib.error):
+            for _ in range(filters):
+                stream = zlib.decompressobj().decompress(stream, MAX_UNPACKED_BYTES + 1)
+                check_unpacked(len(stream))
+        if stream[:1000].isascii():  # instructions, and not a font
+            check_unpacked(len(stream), MAX_DRAWING_BYTES)

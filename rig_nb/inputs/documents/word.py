@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...hints import extra
-from .page import MAX_FILE_BYTES, Unreadable, check_pages, check_unpacked
+from .page import MAX_FILE_BYTES, Unreadable, check_pages, check_tags, check_unpacked
 
 _BREAK = "\f"
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -27,10 +27,7 @@ def word_pages(data: bytes) -> list[str]:
         from docx.oxml import parse_xml
 
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-        check_unpacked(sum(sizes.values()), MAX_FILE_BYTES)
-        check_unpacked(sum(size for name, size in sizes.items() if name.endswith((".xml", ".rels"))))
+        _check_size(data)
         document = docx.Document(io.BytesIO(data))
         related = [link for link in document.part.rels.values() if not link.is_external]
 
@@ -54,6 +51,14 @@ def word_pages(data: bytes) -> list[str]:
     return pages
 
 
+def _check_size(data: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_unpacked(sum(entry.file_size for entry in archive.infolist()), MAX_FILE_BYTES)
+        markup = [entry for entry in archive.infolist() if entry.filename.endswith((".xml", ".rels"))]
+        check_unpacked(sum(entry.file_size for entry in markup))
+        check_tags(sum(archive.read(entry).count(b"<") for entry in markup))
+
+
 def _text(element: Any) -> str:
     return "".join(_pieces(element))
 
@@ -74,8 +79,11 @@ def _pieces(parent: Any) -> Iterator[str]:
         elif name == "tr":
             yield _table_row(element)
         elif name == "p":
-            starts_page = element.find(f"{_W}pPr/{_W}pageBreakBefore") is not None
-            listed = element.find(f"{_W}pPr/{_W}numPr") is not None
+            style = {
+                each.tag: each.get(f"{_W}val") for part in element.iterchildren(f"{_W}pPr") for each in part
+            }
+            starts_page = style.get(f"{_W}pageBreakBefore", "0") not in ("0", "false", "off")
+            listed = f"{_W}numPr" in style
             yield f"{_BREAK * starts_page}{'- ' * listed}{_text(element)}\n"
         elif name not in _UNSEEN:
             yield from _pieces(element)
