@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import IO, TYPE_CHECKING, Any
 
 from rig_nb_providers.types.errors import InputError, RigError
@@ -68,7 +69,7 @@ class DataTool:
         Args:
             sql: One SELECT statement.
         """
-        import pyarrow  # type: ignore[import-untyped,unused-ignore]
+        import pyarrow
 
         # The file has no name, so it is gone even if the kernel is killed.
         with tempfile.TemporaryFile() as given:
@@ -168,6 +169,12 @@ def _as_pandas(table: Any) -> pd.DataFrame:
         if pyarrow.types.is_decimal(field.type) and field.type.scale == 0:
             with suppress(pyarrow.ArrowInvalid):
                 table = table.set_column(position, field.name, table[position].cast("int64"))
+        elif pyarrow.types.is_interval(field.type):  # DuckDB too counts a month as 30 days.
+            spans = [
+                each and timedelta(30 * each.months + each.days, microseconds=each.nanoseconds // 1000)
+                for each in table[position].to_pylist()
+            ]
+            table = table.set_column(position, field.name, pyarrow.array(spans, pyarrow.duration("us")))
     nullable = {
         pyarrow.int64(): pd.Int64Dtype(),
         pyarrow.int32(): pd.Int32Dtype(),

@@ -50,7 +50,7 @@ def main() -> int:
 def _answer(request: dict[str, Any], given: mmap.mmap) -> None:
     sys.modules["pandas"] = None  # type: ignore[assignment]  # Both would import it, which takes most of a second.
     import duckdb
-    import pyarrow  # type: ignore[import-untyped,unused-ignore]
+    import pyarrow
 
     database = duckdb.connect(config={**_SETTINGS, "memory_limit": f"{request['memory']}B"})
     for name, (start, stop) in request["tables"].items():

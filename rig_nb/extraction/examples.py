@@ -23,6 +23,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class _ExampleParser(CellParser):
+    def datetime(self, written: str) -> str:
+        """ISO 8601 text, as typed if it was typed so: an example's text is part of the keys of stored answers."""
+        with suppress(ValueError):
+            if "T" in (typed := written.replace(" ", "T", 1)) and datetime.fromisoformat(typed):
+                return typed
+        return str(super().datetime(written).isoformat())
+
+
 def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -> list[str]:
     """The JSON answer for each row. With `many`, rows of equal text each get all of their records."""
     columns, fields = Columns(frame), records.schema.fields
@@ -38,7 +47,7 @@ def example_answers(records: Records, frame: pd.DataFrame, sources: list[str]) -
 
     values = {field: cells(name) for field, name in names.items()}
     quotes = {field: cells(f"{names[field]}_evidence") for field in records.evidenced}
-    parsers = [CellParser(field, values[field]) for field in fields]
+    parsers = [_ExampleParser(field, values[field]) for field in fields]
     unfilled = [not any(cell_text(cell).strip() for cell in row) for row in frame.to_numpy(object)]
     answers: list[Json | None] = []
     for row, (label, source, status) in enumerate(
@@ -73,7 +82,7 @@ def _column_for(field: Field, columns: Columns) -> str | None:
     """Labels come first. Beside a suffixed column, the plain name belongs to the input."""
     names = (f"true_{field.name}", f"{field.name}_extracted", field.name, ".".join(field.keys) or WHOLE)
     exact = next((name for name in names if name in columns), None)
-    return exact or next(filter(None, map(columns.like, names)), None)
+    return exact or next(filter(None, map(columns.near, names)), None)
 
 
 def _answer(records: Records, leaves: dict[Field, Any], quotes: dict[Field, str], source: str) -> Json:
@@ -123,23 +132,18 @@ def _nested(leaves: dict[Field, Any], null_if_blank: bool = True) -> Any:
 
 def _leaf(parser: CellParser, cell: Any) -> Any:
     try:
-        return _json_value(parser.field, parser.parse(cell), cell)
+        return _json_value(parser.field, parser.parse(cell))
     except ValueError as reason:
         raise InvalidAnswer(f"{parser.field.name}: {clipped(cell_text(cell))!r} is {reason}.") from None
 
 
-def _json_value(field: Field, value: Any, cell: Any = None) -> Any:
+def _json_value(field: Field, value: Any) -> Any:
     """A parsed value as JSON. Its exact text is part of the key of every answer that follows the example."""
     match None if value is None else field.kind:
         case "float":
-            return int(value) if value == int(value) and abs(value) < 1e21 else float(value)
+            whole = isinstance(value, int) or (value == int(value) and abs(value) < 1e21)
+            return int(value) if whole else float(value)
         case "date":
-            return value.isoformat()
-        case "datetime":
-            written = cell_text(cell).strip().replace(" ", "T", 1)
-            with suppress(ValueError):
-                if "T" in written and datetime.fromisoformat(written):
-                    return written
             return value.isoformat()
         case "list" if field.items[0].path:
             return [

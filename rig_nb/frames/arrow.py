@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def arrow_batches(table: Any, rows: bool = True) -> Any:
     """A reader of the table's batches. Without `rows`, only its schema counts, and nothing lazy is computed."""
-    import pyarrow  # type: ignore[import-untyped,unused-ignore]
+    import pyarrow
 
     if library_of(table) == "duckdb":  # It may be larger than memory.
         return pyarrow.RecordBatchReader.from_stream(table if rows else table.limit(0))

@@ -53,7 +53,7 @@ class Columns:
             )
         return found[0]
 
-    def like(self, name: str) -> str | None:
+    def near(self, name: str) -> str | None:
         """The only column whose name differs from this in case, or in spaces for underscores."""
         found = [each for each in self.names if _plain(each) == _plain(tidy(name))]
         return found[0] if len(found) == 1 else None

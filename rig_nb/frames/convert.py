@@ -50,7 +50,7 @@ def like(result: pd.DataFrame, data: Any) -> Any:
     if (library := library_of(data)) not in ("polars", "pyarrow"):
         return result
     import narwhals
-    import pyarrow  # type: ignore[import-untyped,unused-ignore]
+    import pyarrow
 
     table = pyarrow.table({str(name): arrow_column(column) for name, column in result.items()})
     if library == "pyarrow":  # The given fields have metadata of their own.

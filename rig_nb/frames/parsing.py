@@ -20,12 +20,8 @@ from ..hints import closest
 from ..inputs.values import as_text, cell_text, instance_of
 from ..schemas import Field
 from .columns import tidy
-from .dates import day_first_in
-from .dates import in_utc as in_utc
-from .dates import moment as moment
-from .numbers import decimal_mark_of
-from .numbers import number as number
-from .numbers import plain_number as plain_number
+from .dates import day_first_in, moment
+from .numbers import decimal_mark_of, number, plain_number
 
 # With the words that Excel writes in other languages.
 _BOOLEANS = {
@@ -47,7 +43,7 @@ class CellParser:
 
     def __init__(self, field: Field, column: Iterable[Any] = ()) -> None:
         self.field, self._column = field, column
-        self._items = [CellParser(item) for item in field.items]
+        self._items = [type(self)(item) for item in field.items]
         self._choices = {cell_text(choice): choice for choice in field.choices}
         self._alike: dict[str, list[Any]] = {}
         for text, choice in self._choices.items():
@@ -74,7 +70,9 @@ class CellParser:
             case "float":
                 if not math.isfinite(value := self._number(cell, written)):
                     raise ValueError("too large")
-                return value if self.field.exact else float(value)
+                if self.field.exact:
+                    return value
+                return int(value) if abs(value) > 2**53 and written.lstrip("-").isdigit() else float(value)
             case "bool":
                 if (truth := _BOOLEANS.get(comparable(written))) is None:
                     raise ValueError("neither true nor false")
@@ -82,7 +80,7 @@ class CellParser:
             case "date":
                 return moment(folded(written), lambda: self._day_first).date()
             case "datetime":
-                return moment(folded(written), lambda: self._day_first)
+                return self.datetime(written)
             case "choice":
                 return self._choice(written)
             case "list":
@@ -90,6 +88,9 @@ class CellParser:
             case "json":
                 return _literal(written)
         return written
+
+    def datetime(self, written: str) -> Any:
+        return moment(folded(written), lambda: self._day_first)
 
     def _number(self, cell: Any, written: str) -> Decimal:
         decimal_mark = (lambda: self._decimal_mark) if isinstance(cell, str) else (lambda: ".")
@@ -111,7 +112,7 @@ class CellParser:
             return items
         if text[0] == "[" and "]" not in text:
             raise ValueError("not a whole list")
-        if text[0] == "[" and text[-1] == "]" and text.count("[") == 1:
+        if text[0] == "[" and text[-1] == "]" and text.count("[") == 1 and re.search("[,;]", text):
             text = text[1:-1]
         item = self.field.items[0] if self.field.items else None
         if item and text in item.choices:

@@ -23,7 +23,6 @@ from ..inputs.references import follow, is_reference, root_of
 from ..inputs.templates import Filler, Placeholder, escape_advice, split
 from ..inputs.values import as_text, cell_text, is_missing
 from .columns import Columns
-from .convert import as_frame as as_frame
 
 _FORMATTED = re.compile(r"([^:!]+)(?:![rsa]|:[<>^+,_\d.]*[dfeg%s,]|:[<>^]\d+|:%[A-Za-z].*)")
 _ONLY_ATTACHED = "See the attachment."
@@ -165,7 +164,7 @@ class Rows:
             mistyped = root not in self._variables
         else:
             mistyped = not set(inner) & set("\"':") and closest(inner, self._names.names, 0.85) is not None
-        if mistyped and (header := self._names.like(inner)):
+        if mistyped and (header := self._names.near(inner)):
             return self._column(self._names.position(header))
         if mistyped:
             raise InputError(

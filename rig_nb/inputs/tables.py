@@ -76,7 +76,7 @@ def _wrapped(table: Any) -> Any:
     import narwhals
 
     with extra("frames", f"A {type(table).__name__} of {library_of(table)}"):
-        import pyarrow  # type: ignore[import-untyped,unused-ignore]
+        import pyarrow
 
     match library_of(table), type(table).__name__:
         case "datasets", "DatasetDict":

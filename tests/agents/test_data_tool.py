@@ -31,6 +31,13 @@ def test_the_model_is_told_names_and_types_and_no_value():
     assert result.frame.n.dtype == "Int64"
 
 
+def test_a_difference_of_times_is_a_duration():
+    result = DataTool({"sales": SALES}).query(
+        "select timestamp '2024-01-03 06:00' - timestamp '2024-01-01' as d"
+    )
+    assert result.text == "d\n2 days 06:00:00"
+
+
 def test_the_result_is_whole_and_the_model_sees_its_first_rows():
     result = DataTool({"t": pd.DataFrame({"n": range(100_000)})}).query("select n from T where n % 2 = 0;")
     assert list(result.frame.n) == list(range(0, 100_000, 2))

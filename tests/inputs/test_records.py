@@ -164,3 +164,9 @@ def test_examples_of_many_records_are_grouped_by_their_text():
 def test_a_bad_example_is_named(spec, columns, message):
     with pytest.raises(InputError, match=message):
         answers(records(spec), pd.DataFrame(columns))
+
+
+def test_an_examples_text_stays_as_stored_answers_were_keyed():
+    frame = pd.DataFrame({"a": ["2024-01-02 10:00"], "b": [["2024-01-02T10:00Z"]], "c": [str(2**64 + 1)]})
+    [answer] = answers(records("a datetime, b list[datetime], c float"), frame)
+    assert answer == {"a": "2024-01-02T10:00", "b": ["2024-01-02T10:00Z"], "c": 2**64 + 1}

@@ -25,7 +25,7 @@ _MAX_FILTERS = 4
 
 
 def pdf_pages(data: bytes, password: str | None, images: Images) -> Iterator[Page]:
-    import pypdfium2 as pdfium  # type: ignore[import-untyped,unused-ignore]
+    import pypdfium2 as pdfium
 
     _check_streams(data)
     with PDFIUM_LOCK:
