@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from hashlib import blake2b
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -16,8 +17,12 @@ from ..flags.table import refuse_unfit
 from ..results.comparison import Comparison
 from ..results.partial import keep_partial
 from ..results.run import Run
+from ..runtime import cell, state
+from ..runtime.front_end import Request
 from ..runtime.notices import show_notice
 from ..schemas import as_schema
+from ..store import notes
+from ..store.database import database
 from .results import deliver
 
 
@@ -45,6 +50,8 @@ def run_prompt(shell: InteractiveShell, line: str, body: str | None, variables: 
         options["schema"] = as_schema(options["schema"], variables)
     if len(models) > 1 and ("chat" in options or "continue_" in options):
         raise InputError("A conversation takes one model at a time. Keep one --model.")
+    if len(models) > 1 and "dry_run" not in options:
+        state.current.conversations.enter_comparison(cell.current())
 
     def ask() -> Any:
         result: Any
@@ -80,8 +87,20 @@ def _ask_each_row(
 
 
 def _offer_code(shell: InteractiveShell, runs: list[Run]) -> None:
-    blocks = [f"# {run.model}\n{run.code}" if len(runs) > 1 else run.code for run in runs if run.code]
-    if blocks:
-        shell.set_next_input("\n\n".join(blocks))
-    else:
-        show_notice("The answer has no Python code block, so no cell was added.", False)
+    """A cell adds the same code once, or every Run All would leave another copy."""
+    code = "\n\n".join(
+        f"# {run.model}\n{run.code}" if len(runs) > 1 else run.code for run in runs if run.code
+    )
+    if not code:
+        return show_notice("The answer has no Python code block, so no cell was added.", False)
+    request, digest = Request.of(shell), blake2b(code.encode(), digest_size=16).hexdigest()
+    for key in request.keys[:1]:
+        added = notes.get(database(), "added code", key)
+        # We are never told the new cell's id, so any cell that was just deleted may have been that one.
+        if added and added.value == digest and not request.deleted:
+            return show_notice(
+                "Its code was added below before. Delete that cell and run this to add it anew.", False
+            )
+        notes.put(database(), "added code", key, digest)
+    shell.set_next_input(code)
+    return None
