@@ -36,6 +36,7 @@ from rig_nb_providers.types.response import Usage as Usage
 from .agents.hooks import Hook as Hook
 from .agents.hooks import Skip as Skip
 from .agents.hooks import Stop as Stop
+from .agents.mcp_server import MCPServer as MCPServer
 from .agents.memory import Fact as Fact
 from .agents.memory import InMemoryStorage as InMemoryStorage
 from .agents.memory import MemoryStorage as MemoryStorage
@@ -59,6 +60,7 @@ from .api.generate import agenerate as agenerate
 from .api.generate import generate as generate
 from .api.login import login as login
 from .api.login import logout as logout
+from .api.mcp import mcp as mcp
 from .api.memory import forget as forget
 from .api.memory import memories as memories
 from .api.prompt import aprompt as aprompt
@@ -71,6 +73,7 @@ from .api.runs import runs as runs
 from .errors import BudgetExceeded as BudgetExceeded
 from .errors import ExtractionStopped as ExtractionStopped
 from .errors import InvalidOutput as InvalidOutput
+from .errors import MCPError as MCPError
 from .errors import NotStored as NotStored
 from .errors import StoreError as StoreError
 from .errors import TurnLimitExceeded as TurnLimitExceeded

@@ -7,11 +7,14 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, get_type_hints
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
+from rig_nb_providers.types.references import resolve, walk
 
+from ..hints import clipped
 from ..inputs.values import instance_of
 
 _MOST_PROBLEMS = 10
@@ -49,6 +52,42 @@ class Arguments(ABC):
 
     @abstractmethod
     def _bind(self, function: Callable[..., Any], given: Json) -> Callable[[], Any]: ...
+
+
+class SchemaArguments(Arguments):
+    """Arguments that the user described by a JSON Schema. The function gets them by keyword, as JSON values."""
+
+    def __init__(self, schema: Json, function: Callable[..., Any], name: str) -> None:
+        from ..schemas.given import validator_of
+
+        if schema.get("type", "object") != "object":
+            raise InputError('A tool\'s parameters are a JSON Schema of type "object", with "properties".')
+        self.schema, self._validator = {"type": "object", **schema}, validator_of(schema)
+        for node in walk(schema):
+            if isinstance(node.get("$ref"), str):
+                resolve(node["$ref"], schema)
+        try:
+            inspect.signature(function).bind(**dict.fromkeys(schema.get("properties", ())))
+        except TypeError as error:
+            raise InputError(f"{name} does not fit the properties of its schema: {error}.") from None
+
+    def _bind(self, function: Callable[..., Any], given: Json) -> Callable[[], Any]:
+        # What the schema does not offer is not the model's to set, such as a value bound by a partial.
+        offered = self.schema.get("properties", {})
+        is_open = (
+            self.schema.get("additionalProperties", False) is not False or "patternProperties" in self.schema
+        )
+        fixed = function.keywords if isinstance(function, functools.partial) else {}
+        problems: list[tuple[Sequence[Any], str]] = [
+            ((name,), "There is no such argument")
+            for name in given
+            if name not in offered and (name in fixed or not is_open)
+        ]
+        errors = islice(self._validator.iter_errors(given), _MOST_PROBLEMS)
+        problems += [(tuple(error.absolute_path), clipped(error.message, 200)) for error in errors]
+        if problems:
+            raise BadArguments(problems)
+        return functools.partial(function, **given)
 
 
 class SignatureArguments(Arguments):

@@ -35,9 +35,6 @@ class Toolbox:
         self._tools, self._hooks, self._approve = by_name(tools), hooks, approve
         self.definitions = [definition_of(tool) for tool in self._tools.values()]
 
-    async def use(self, use: ToolUse) -> None:
-        await self.use_all({0: use}, lambda _: None)
-
     async def use_all(self, uses: Mapping[int, ToolUse], ended: Callable[[int], None]) -> None:
         """Give each of a turn's calls its result, or the status "pending" if it is the caller's to run.
 

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json, Media
-from rig_nb_providers.types.request import ToolDefinition
+from rig_nb_providers.types.request import JsonSchema, ToolDefinition
 
-from .tool_arguments import Arguments, SignatureArguments
+from .tool_arguments import Arguments, SchemaArguments, SignatureArguments
 
 ToolLike: TypeAlias = "Callable[..., Any] | Tool | RemoteTool | Toolset | ToolDefinition"
 Offered: TypeAlias = "Tool | RemoteTool | ToolDefinition"
@@ -32,8 +32,17 @@ class Tool:
         A sync or async function.
     name, description : str, optional
         What the model is told. By default they are the function's name and docstring.
+    parameters : dict, optional
+        A JSON Schema of the arguments, in place of the signature. The model's arguments are checked against
+        it, and the function gets them by keyword.
     external : bool, default False
         Never run the function. A call of it ends the run, and is then in `run.pending`.
+
+    Examples
+    --------
+    >>> schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    >>> weather = rig.Tool(lambda city: "Sunny", name="weather", parameters=schema)
+    >>> run = rig.prompt("Is it raining in Porto?", tools=[weather])
     """
 
     def __init__(
@@ -42,6 +51,7 @@ class Tool:
         *,
         name: str | None = None,
         description: str | None = None,
+        parameters: Json | None = None,
         external: bool = False,
     ) -> None:
         import docstring_parser
@@ -53,8 +63,10 @@ class Tool:
         self.is_async = any(map(inspect.iscoroutinefunction, (origin, type(origin).__call__)))
         name = name or _name(origin)
         doc = docstring_parser.parse(inspect.getdoc(origin) or "")
-        self._arguments: Arguments = SignatureArguments(
-            function, name, {item.arg_name: item.description for item in doc.params}
+        self._arguments: Arguments = (
+            SignatureArguments(function, name, {item.arg_name: item.description for item in doc.params})
+            if parameters is None
+            else SchemaArguments(JsonSchema.of(parameters), function, name)
         )
         summary = "\n\n".join(filter(None, [doc.short_description, doc.long_description]))
         self.definition = ToolDefinition(name, description or summary, self._arguments.schema)

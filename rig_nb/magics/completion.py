@@ -85,8 +85,10 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
         from ..runtime import state
 
         return list(state.current.conversations.named)
+    from ..agents.tools import Tool, Toolset
+
     kinds: dict[str, Any] = {
-        "tools": callable,
+        "tools": lambda value: callable(value) or isinstance(value, Tool | Toolset),
         "examples": _is_frame,
         "each": _is_frame,
         "schema": lambda value: isinstance(value, type | dict),
