@@ -16,6 +16,8 @@ from time import monotonic
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
+from rig_nb_providers.auth.scrubber import scrub
+
 from ..errors import MCPError
 
 if TYPE_CHECKING:
@@ -124,7 +126,7 @@ class _Session:
 
     async def _fail(self, what: str, kind: type[MCPError] = MCPError) -> MCPError:
         await self.end()
-        wrote = f" It wrote:\n{self.log}" if self.log else ""
+        wrote = f" It wrote:\n{scrub(self.log, guess=True)}" if self.log else ""
         return kind(f"The MCP server `{self.address}` {what}.{wrote}")
 
 

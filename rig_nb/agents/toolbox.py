@@ -13,12 +13,14 @@ from itertools import islice
 from time import perf_counter
 from typing import Any, TypeAlias
 
+from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.messages import Media, Text, ToolCall, ToolResult, well_formed
 
 from ..inputs.attachments import attachment, is_picture
 from ..inputs.values import as_text
 from ..results.turn import ToolUse
 from ..runtime import caller
+from .data_tool import QueryResult
 from .hooks import Hook, Skip, Stop, call_hook
 from .tool_arguments import BadArguments
 from .tools import Output, RemoteTool, Tool, ToolLike, by_name, definition_of
@@ -148,13 +150,19 @@ def as_result(use: ToolUse, value: Any) -> ToolResult:
     if isinstance(value, Stop):
         raise value
     if isinstance(value, ToolResult):
-        return ToolResult(call.id, call.name, value.content, value.is_error)
+        parts = [
+            Text(scrub(p.text, guess=value.is_error)) if isinstance(p, Text) else p for p in value.content
+        ]
+        return ToolResult(call.id, call.name, parts, value.is_error)
     if isinstance(value, Media) or is_picture(value):
         return ToolResult(call.id, call.name, [attachment(value)])
     output = (
         value if isinstance(value, Output) else Output(_text(value), failed=isinstance(value, BaseException))
     )
-    text, use.cut = output.text, len(output.text) > MAX_RESULT_CHARACTERS
+    if isinstance(value, QueryResult):
+        use.frame = value.frame
+    text = scrub(output.text, guess=output.failed)  # before it is cut, which could leave half of a key
+    use.cut = len(text) > MAX_RESULT_CHARACTERS
     if use.cut:
         note = f"[Cut: these are the first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters.]"
         text = f"{text[:MAX_RESULT_CHARACTERS]}\n{note}"

@@ -70,6 +70,16 @@ class Tool:
         )
         summary = "\n\n".join(filter(None, [doc.short_description, doc.long_description]))
         self.definition = ToolDefinition(name, description or summary, self._arguments.schema)
+        self._options = {
+            "name": name,
+            "description": description,
+            "parameters": parameters,
+            "external": external,
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is made anew, as the class that checks its arguments cannot be pickled."""
+        return functools.partial(Tool, **self._options), (self.function,)
 
     def bind(self, arguments: Json) -> Callable[[], Any]:
         """The call to make with a model's arguments, once they are checked."""

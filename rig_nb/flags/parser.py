@@ -165,6 +165,8 @@ class _Reader:
             raise InputError(f"Write {flag.name} {flag.value} without the =, or with no spaces around it.")
         if flag.kind in ("param", "pair"):
             options.setdefault(flag.keyword, {}).update(self._pairs(flag, word))
+        elif flag.kind == "named":
+            options.setdefault(flag.keyword, {}).update(self._by_name(flag, word))
         elif flag.repeatable:
             value = self._value(flag, word)
             if flag.kind == "text" and hasattr(value, "tolist"):
@@ -220,6 +222,19 @@ class _Reader:
             return look_up(reference, self._variables)
         except InputError as error:
             raise InputError(f"{flag.name}: {error}") from None
+
+    def _by_name(self, flag: Flag, word: Word) -> Mapping[str, Any]:
+        """A variable under its own name, or under the one before `=`, or all that a dict holds."""
+        name, equals, text = word.text.partition("=")
+        reference = (Word(text, text).reference or text) if equals else (word.reference or word.text)
+        value = self._look_up(flag, reference)
+        if isinstance(value, Mapping) and not equals:
+            return value
+        if not (name := name if equals else reference).isidentifier():
+            raise InputError(
+                f"{flag.name} needs a name for it, as in {flag.name} sales={clipped(reference)}."
+            )
+        return {name: value}
 
     def _pairs(self, flag: Flag, word: Word) -> Mapping[str, Any]:
         if word.reference and isinstance(pairs := self._look_up(flag, word.reference), Mapping):

@@ -12,7 +12,18 @@ from rig_nb_providers.types.errors import InputError
 Magic: TypeAlias = Literal["prompt", "extract"]
 Scope: TypeAlias = Literal["prompt", "extract", "rows", None]
 Kind: TypeAlias = Literal[
-    "switch", "text", "count", "number", "choice", "schema", "file", "variable", "param", "pair", "frame"
+    "switch",
+    "text",
+    "count",
+    "number",
+    "choice",
+    "schema",
+    "file",
+    "variable",
+    "param",
+    "pair",
+    "frame",
+    "named",
 ]
 
 
@@ -63,6 +74,7 @@ FLAGS = (
     _flag("-T/--tool FUNCTION...", "variable", "A function that the model may call", keyword="tools"),
     _flag("--approve", "switch", "Ask before each tool call"),
     _flag("--max-turns N", "count", "The most model calls in a tool loop (default 10)"),
+    _flag("--search", "switch", "Let the model search the web, and cite its sources"),
     _flag("--fallback NAME", "text", "The model to ask after a refusal or an outage"),
     _flag("-o/--into NAME", "text", "Bind the result to this variable"),
     _flag("--fresh", "switch", "Ask again, and replace the stored answer"),
@@ -75,6 +87,10 @@ FLAGS = (
     _flag("--repeat N", "count", "Take N samples", "prompt"),
     _flag("--error", "switch", "Include the last failing cell and its traceback", "prompt"),
     _flag("--code", "switch", "Put the answer's code in a new cell, not run", "prompt"),
+    _flag(
+        "--data FRAME...", "named", "Let the model query this frame in SQL, in place of pasting it", "prompt"
+    ),
+    _flag("--no-stream", "switch", "Ask for the answer in one piece", "prompt", "stream", sets=False),
     _flag("--each FRAME", "frame", "Ask once for each row, and give a column of answers", "prompt"),
     _flag("--column NAME", "text", "With --each, the name of the new column (default answer)", "prompt"),
     _flag("--many", "switch", "Any number of records for each row", "extract"),
@@ -105,7 +121,10 @@ def flags_of(magic: Magic) -> list[Flag]:
 
 def refuse_unfit(options: Iterable[str], function: Callable[..., Any], use: str) -> None:
     """Name the flag for which `function` has no keyword. `use` is how the user came to call that function."""
-    unfit = set(options) - inspect.signature(function).parameters.keys()
+    _input, *keywords = inspect.signature(function).parameters.values()
+    if keywords and keywords[-1].kind is inspect.Parameter.VAR_KEYWORD:
+        return
+    unfit = set(options) - {keyword.name for keyword in keywords}
     for flag in FLAGS:
         if flag.keyword in unfit:
             raise InputError(f"{flag.name} does not work with {use}.")

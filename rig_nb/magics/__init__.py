@@ -54,11 +54,12 @@ def _with_flags(magic: Any) -> Any:
 @magics_class
 class RigNb(Magics):
     model = traitlets.Any(help="The model used when none is named.").tag(config=True)
+    budget = traitlets.Any(help="The most dollars that this kernel may spend.").tag(config=True)
     cache = traitlets.Any("on", help="'on', 'off', or 'only' to send nothing.").tag(config=True)
     home = traitlets.Any("", help="The store's folder; None keeps nothing on disk.").tag(config=True)
     allow_providers = traitlets.Any(help="The only providers that may be called.").tag(config=True)
 
-    @traitlets.validate("model", "cache", "home", "allow_providers")
+    @traitlets.validate("model", "budget", "cache", "home", "allow_providers")
     def _configure(self, proposal: Any) -> Any:
         from ..api.configure import configure
 

@@ -91,6 +91,7 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
         "tools": lambda value: callable(value) or isinstance(value, Tool | Toolset),
         "examples": _is_frame,
         "each": _is_frame,
+        "data": _is_frame,
         "schema": lambda value: isinstance(value, type | dict),
     }
     if flag.keyword in kinds:

@@ -40,7 +40,7 @@ def run_extract(shell: InteractiveShell, line: str, body: str) -> Any:
     else:
         try:
             data, options["attach"], _ = Question.of(
-                text, options.get("attach", ()), None if options.pop("raw", False) else variables, False
+                text, options.get("attach", ()), None if options.pop("raw", False) else variables
             )
         except InputError:
             _refuse_columns(text, variables)

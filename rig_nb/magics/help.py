@@ -8,7 +8,10 @@ from ..flags.table import FLAGS, Scope
 
 _ALSO = [
     ("rig.review(result)", "A panel to correct extracted rows, after `import rig_nb as rig`"),
-    ("%config RigNb.model = 'gpt-6-luna'", "Set the default model; also cache, home and allow_providers"),
+    (
+        "%config RigNb.model = 'gpt-6-luna'",
+        "Set the default model; also budget, cache, home and allow_providers",
+    ),
 ]
 
 

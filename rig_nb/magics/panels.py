@@ -10,7 +10,7 @@ from IPython.display import display
 from rig_nb_providers.types.errors import InputError
 
 from ..flags.parser import parse
-from ..flags.table import flags_of
+from ..flags.table import flags_of, refuse_unfit
 from ..panels.chat import chat_panel
 from ..panels.compare import compare_panel
 from ..schemas import as_schema
@@ -20,12 +20,17 @@ _ONLY_IN_CELLS = ("dry_run", "continue_", "chat", "error", "code", "each")
 
 
 def chat(shell: InteractiveShell, line: str) -> Any:
-    return show_panel(shell, chat_panel(**_options(shell, line, "chat", "repeat")))
+    options = _options(shell, line, "chat", "repeat")
+    model = options.pop("model", None)
+    refuse_unfit(options, chat_panel, "%rig chat")
+    return show_panel(shell, chat_panel(model, **options))
 
 
 def compare(shell: InteractiveShell, line: str) -> Any:
     options = _options(shell, line, "compare", "approve")
-    return show_panel(shell, compare_panel(models=options.pop("model", None), **options))
+    models = options.pop("model", None)
+    refuse_unfit(options, compare_panel, "%rig compare")
+    return show_panel(shell, compare_panel(models=models, **options))
 
 
 def _options(shell: InteractiveShell, line: str, command: str, unfit: str) -> dict[str, Any]:

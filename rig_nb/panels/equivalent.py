@@ -36,7 +36,8 @@ class PromptCell:
         self._notebook = notebook
         words = ["%%prompt"]
         for keyword, value in options.items():
-            if value is None or value is False or (isinstance(value, list | tuple | dict) and not value):
+            unset = not _FLAGS[keyword].sets if keyword in _FLAGS else False
+            if value is None or value is unset or (isinstance(value, list | tuple | dict) and not value):
                 continue
             if keyword not in _FLAGS:
                 raise InputError(f"%%prompt has no flag for {keyword}=, so no cell makes this request.")
@@ -50,9 +51,12 @@ class PromptCell:
 
     def _words(self, flag: Flag, value: Any) -> list[str]:
         if flag.kind == "switch":
-            if value is not True:
+            if value is not flag.sets:
                 raise InputError(f"{flag.name} takes no value, so no cell makes this request.")
             return [flag.name]
+        if flag.kind == "named":
+            held = {name: self._variable(flag, item) for name, item in value.items()}
+            return [f"{flag.name} {name if name == held[name] else f'{name}={held[name]}'}" for name in held]
         if flag.kind == "param":
             items = [{key: item} for key, item in value.items()]
         else:

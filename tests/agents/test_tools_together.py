@@ -1,7 +1,9 @@
 """Tools described by a JSON Schema, and async tools that run at the same time."""
 
 import asyncio
+import copy
 import functools
+import pickle
 import threading
 
 import pytest
@@ -110,3 +112,29 @@ def test_a_stop_in_one_call_cancels_the_others_and_leaves_a_whole_history():
 
     run = rig.prompt("Go", calls("slow", "stop"), tools=[slow, stop])
     assert (run.status, cleaned, len(results(run))) == ("stopped", ["slow"], 2)
+
+
+def test_a_used_agent_with_tools_can_be_pickled_and_copied(server):
+    tools = [weather, rig.Tool(weather, name="forecast", description="Ahead.", parameters=SCHEMA)]
+    agent = rig.Agent("gpt-4o", tools=tools, memory=True)
+    agent.prompt("Hi")
+    for other in pickle.loads(pickle.dumps(agent)), copy.deepcopy(agent):
+        server.script = [Say(calls=[("forecast", {"city": "Porto"})]), "Done"]
+        assert other.prompt("Go", fresh=True).text == "Done" and "Porto" in server.texts[-1]
+        assert server.requests[-1]["tools"] == server.requests[0]["tools"]
+
+
+@pytest.mark.parametrize("how", ["raised", "returned", "as a result", "at the cut"])
+def test_a_key_in_what_a_tool_gives_is_hidden(how, monkeypatch):
+    key = "made-up-0123456789-abcdefghij"
+    monkeypatch.setenv("GROQ_API_KEY", key)
+    text = f"https://api.example/?key={key}"
+
+    def fetch():
+        if how == "raised":
+            raise OSError(text)
+        given = {"as a result": rig.ToolResult("", "", text), "at the cut": text.rjust(40_005)}
+        return given.get(how, text)
+
+    (result,) = results(rig.prompt("Go", calls("fetch"), tools=[fetch]))
+    assert "api.example" in result and key[:12] not in result

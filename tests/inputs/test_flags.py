@@ -46,6 +46,12 @@ VARIABLES = {
             {"params": {"a": 1, "b": "low", "c": ["x", "y z"], "d": "5"}},
         ),
         ("""-p a='{"b": null}' -p c=True -p d={n}""", {"params": {"a": {"b": None}, "c": True, "d": 9}}),
+        (
+            "--data fig --data={n} --data a=cfg['k'] --data cfg",
+            {"data": {"fig": FIGURE, "n": 9, "a": 1, "k": 1}},
+        ),
+        ("-a fig --each df --pack auto", {"attach": ["fig"], "each": "df", "pack": "auto"}),
+        ("--no-stream --search", {"stream": False, "search": True}),
         ("-p {cfg} --param=x=NaN", {"params": {"k": 1, "x": "NaN"}}),
     ],
 )
@@ -63,6 +69,15 @@ def test_an_extract_line():
     assert parsed.options == {"attach": ["fig"], "dedupe": False, "truth": truth, "examples": {"k": 1}}
 
 
+@pytest.mark.parametrize(
+    ("line", "split"),
+    [("--split df", True), ("df --split", True), ("--split 2,000 df", 2000), ("df --split={n}", 9)],
+)
+def test_a_value_that_may_be_left_out(line, split):
+    parsed = parse(line, "extract", VARIABLES)
+    assert (parsed.options, parsed.words) == ({"split": split}, ["df"])
+
+
 def test_no_two_flags_share_a_name():
     names = [name for flag in FLAGS for name in flag.names]
     assert len(set(names)) == len(names)
@@ -75,6 +90,8 @@ def test_no_two_flags_share_a_name():
         ("--temp 1", "Did you mean --temperature"),
         ("-x", "no flag -x"),
         ("--sample 3", "flag of %%extract"),
+        ("--data cfg['k']", "needs a name"),
+        ("--each df --pack all", "from 1 up or auto"),
         ("-m", "needs a value"),
         ("-m --raw", "needs a value"),
         ("--chat= --raw", "needs a value"),
@@ -128,6 +145,7 @@ def test_a_quoted_value_arrives_as_typed(value, quotes, gap):
 
 PIECES = [*" =\"'“”\\{}[]—-#1a.\u200b", *[" -p ", " -s ", " -t ", " -m ", " -o ", " -a ", " --reasoning "]]
 PIECES += [" --repeat ", " --truth ", "{n}", "{both}", "{cfg}", "fig", "a="]
+PIECES += [" --data ", " --each ", " --split", " --pack ", "auto"]
 
 
 @quick

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.server import by_default
+from support.server import Say, by_default
 
 
 @pytest.fixture
@@ -38,6 +38,8 @@ def test_a_failed_row_replays_until_retry_and_can_fail_the_cell(kernel, server):
     assert not kernel.run(code.format("--errors raise"), check=False).ok
     assert kernel.value("out['rig_status'][3]") == "failed"
     server.answer, server.requests = by_default, []
+    kernel.run(code.format(""))
+    assert not server.requests
     kernel.run(code.format("--retry --errors raise"))
     assert server.texts == ["row 3"]
 
@@ -63,6 +65,30 @@ def test_check_login_and_logout(kernel, server):
     for line in ["anthropic --key=hunter2", "anthropic --save hunter2", "anthropic 'hunter2", ""]:
         traceback = kernel.run(f"%rig login {line}", check=False).traceback
         assert "Usage" in traceback and "hunter2" not in traceback
+
+
+def test_data_lets_the_model_query_a_frame(kernel, server):
+    pytest.importorskip("duckdb")
+
+    def answer(body):
+        (tool,) = [tool["function"] for tool in body["tools"]]
+        call = (tool["name"], {tool["parameters"]["required"][0]: "SELECT count(*) AS n FROM df"})
+        return "Six." if body["messages"][-1]["role"] == "tool" else Say(calls=[call])
+
+    server.answer = answer
+    kernel.run("%prompt -m gpt-4o --data df --into r How many rows?")
+    assert kernel.value("r.frame['n'].tolist()") == [6] and "row 3" not in json.dumps(server.requests)
+    assert "--data does not work" in kernel.run("%prompt --each df --data df {text}", check=False).traceback
+
+
+def test_search_streaming_and_the_kernels_budget(start_kernel, server):
+    kernel = start_kernel(VLLM_BASE_URL=server.url)
+    kernel.run("%prompt --no-stream Hi")
+    assert not server.requests[0].get("stream")
+    assert "search" in kernel.run("%prompt --search -m vllm/any Hi", check=False).traceback
+    kernel.run("%config RigNb.budget = 0.00001")
+    assert "BudgetExceeded" in kernel.run("%prompt Again", check=False).traceback
+    assert len(server.requests) == 1
 
 
 def test_tab_completion(kernel):
