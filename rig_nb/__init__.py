@@ -13,10 +13,12 @@ __version__ = "0.1.0"
 _NAMES = {
     "rig_nb_providers.fake": "FakeModel Refusal",
     "rig_nb_providers.registry": "add_provider model provider providers",
+    "rig_nb_providers.types.billing": "Billing",
     "rig_nb_providers.types.errors": "InputError ProviderError RigError",
     "rig_nb_providers.types.events": "Done Progress ReasoningDelta Retrying Start TextDelta ToolCallDelta",
     "rig_nb_providers.types.info": "ModelInfo Prices",
-    "rig_nb_providers.types.messages": "Audio Document Image Message Reasoning Text ToolCall ToolResult Video",
+    "rig_nb_providers.types.messages": "Audio Citation Document Image Message Reasoning "
+    "Search Text ToolCall ToolResult Video",
     "rig_nb_providers.types.model": "Model",
     "rig_nb_providers.types.request": "CompletionRequest ToolDefinition",
     "rig_nb_providers.types.response": "CompletionResponse Usage",

@@ -6,6 +6,7 @@ from rig_nb_providers.registry import add_provider as add_provider
 from rig_nb_providers.registry import model as model
 from rig_nb_providers.registry import provider as provider
 from rig_nb_providers.registry import providers as providers
+from rig_nb_providers.types.billing import Billing as Billing
 from rig_nb_providers.types.errors import InputError as InputError
 from rig_nb_providers.types.errors import ProviderError as ProviderError
 from rig_nb_providers.types.errors import RigError as RigError
@@ -19,10 +20,12 @@ from rig_nb_providers.types.events import ToolCallDelta as ToolCallDelta
 from rig_nb_providers.types.info import ModelInfo as ModelInfo
 from rig_nb_providers.types.info import Prices as Prices
 from rig_nb_providers.types.messages import Audio as Audio
+from rig_nb_providers.types.messages import Citation as Citation
 from rig_nb_providers.types.messages import Document as Document
 from rig_nb_providers.types.messages import Image as Image
 from rig_nb_providers.types.messages import Message as Message
 from rig_nb_providers.types.messages import Reasoning as Reasoning
+from rig_nb_providers.types.messages import Search as Search
 from rig_nb_providers.types.messages import Text as Text
 from rig_nb_providers.types.messages import ToolCall as ToolCall
 from rig_nb_providers.types.messages import ToolResult as ToolResult

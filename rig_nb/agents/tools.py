@@ -70,7 +70,7 @@ class Tool:
         )
         summary = "\n\n".join(filter(None, [doc.short_description, doc.long_description]))
         self.definition = ToolDefinition(name, description or summary, self._arguments.schema)
-        self._options = {
+        self._options: dict[str, Any] = {
             "name": name,
             "description": description,
             "parameters": parameters,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 
 from rig_nb_providers.types.errors import InputError
 
 from ..agents.mcp_connection import Address
 from ..agents.mcp_server import MCPServer
+from ..hints import extra
 from ..inputs.arguments import as_list, is_number
 from ..runtime.public import public
 
@@ -59,8 +59,8 @@ def mcp(
     <MCP server uvx mcp-server-time>
     >>> rig.prompt("What time is it in Lisbon?", tools=[clock], approve=True)  # doctest: +SKIP
     """
-    if find_spec("mcp") is None or find_spec("mcp_types") is None:  # the second came with version 2
-        raise InputError('rig.mcp needs the extra rig-nb[mcp]. To get it, run: pip install "mcp>=2.4"')
+    with extra("mcp", "rig.mcp"):
+        import mcp_types  # noqa: F401 (it came with version 2 of the SDK)
     if not (is_number(timeout) and timeout > 0):
         raise InputError(f"timeout is a number of seconds above 0, not {timeout!r}.")
     if only is not None and not as_list(only):

@@ -96,6 +96,13 @@ FLAGS = (
     _flag("--many", "switch", "Any number of records for each row", "extract"),
     _flag("--evidence", "switch", "A checked quote for each value", "extract"),
     _flag("--split [TOKENS]", "count", "Ask about a long text in pieces", "extract"),
+    _flag(
+        "--distill AGREEMENT",
+        "number",
+        "Let a classifier label the rows on which it agrees this well, such as 0.95",
+        "extract",
+    ),
+    _flag("--distill-model NAME", "text", "The embedding model for --distill", "extract"),
     _flag("--truth FIELD=COLUMN...", "pair", "Score a field against a column of labels", "extract"),
     _flag("--blank absent|unlabelled", "choice", "What a blank label means (default absent)", "extract"),
     _flag("--sample N", "count", "Only N rows, the same each time", "rows"),

@@ -79,7 +79,7 @@ def _on_line(
 
 
 def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Iterable[str]:
-    if flag.keyword in ("model", "fallback"):
+    if flag.keyword in ("model", "fallback", "distill_model", "judge_model"):
         return _model_names()
     if flag.keyword == "chat":
         from ..runtime import state

@@ -219,7 +219,9 @@ def test_the_chat_panel_asks_before_a_call(shop, server):
     panel = rig.chat_panel("gpt-4o", tools=[shop], approve=True)
     say(panel, "How many?")
     offered(panel, "Approve")
-    until(lambda: len(server.requests) == 2 or click(panel, "Approve") or len(server.requests) == 2)
+    assert len(server.requests) == 1
+    click(panel, "Approve")
+    until(lambda: len(server.requests) == 2)
     assert server.texts[-1] == "14"
 
 

@@ -1,8 +1,11 @@
+import inspect
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rig_nb as rig
 from rig_nb.flags.parser import parse, parse_line_prompt
 from rig_nb.flags.table import FLAGS
 from rig_nb_providers.types.errors import InputError
@@ -156,3 +159,15 @@ def test_any_line_is_parsed_or_refused(line, magic):
         assert line.endswith(parse_line_prompt(line, VARIABLES)[1])
     except InputError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("flag", FLAGS, ids=lambda flag: flag.name)
+def test_every_flag_has_its_keyword(flag):
+    of_the_magic = {"into", "raw", "code", "each"}
+    functions = {
+        None: [rig.prompt, rig.extract],
+        "prompt": [rig.prompt, rig.generate],
+        "extract": [rig.extract, rig.evaluate],
+        "rows": [rig.extract, rig.generate],
+    }[flag.magic]
+    assert flag.keyword in of_the_magic.union(*(inspect.signature(f).parameters for f in functions))
