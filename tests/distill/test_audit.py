@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from rig_nb.jobs.distill import audit
+from rig_nb.jobs.distill import audit, lots
 
 
 def test_the_looks_share_the_risk():
@@ -45,6 +45,23 @@ def test_a_cut_chosen_after_the_sample_keeps_the_risk_over_every_possible_sample
     assert 0 < np.mean([(errors >= cut).sum() > allowed for cut in cuts]) <= 0.05
 
 
-def test_a_repeated_text_is_drawn_as_often_as_its_rows_are():
-    counts = np.array([1, 5, 2])
-    assert np.bincount(audit.draw(counts, 8, np.random.default_rng(0))).tolist() == [1, 5, 2]
+def test_every_row_is_as_likely_to_be_audited_whichever_text_it_has():
+    counts, random = np.array([1, 5, 2]), np.random.default_rng(0)
+    drawn = np.array(
+        [
+            np.bincount(
+                lots.draw_rows(random.integers(2**63, size=3, dtype=np.uint64), counts, 4), minlength=3
+            )
+            for _ in range(2000)
+        ]
+    )
+    assert drawn.mean(axis=0) == pytest.approx(counts / 2, abs=0.06)
+    assert drawn[:, 1].var() == pytest.approx(
+        4 * 5 / 8 * 3 / 8 * 4 / 7, abs=0.06
+    )  # as a hypergeometric count's is
+
+
+def test_a_text_keeps_its_luck_when_others_are_added():
+    hashes = np.arange(1010, dtype=np.uint64)
+    assert len({*lots.draw(hashes, 100, lots.FIRST)} & {*lots.draw(hashes[:1000], 100, lots.FIRST)}) >= 95
+    assert len({*lots.draw(hashes, 100, lots.FIRST)} & {*lots.draw(hashes, 100, lots.AUDIT)}) < 25

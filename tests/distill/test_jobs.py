@@ -97,7 +97,9 @@ def test_a_stopped_job_fills_nothing_in_and_resumes_without_paying_twice(server)
 def test_it_combines_with_packs(server):
     result = rig.extract(frame(), SCHEMA, distill=0.95, pack=25)
     assert agreement(result) >= 0.95 and len(server.requests) < 30
-    assert sum(len(rows_in(body) or "1") for body in server.requests) == (result["rig_source"] == "model").sum()
+    assert (
+        sum(len(rows_in(body) or "1") for body in server.requests) == (result["rig_source"] == "model").sum()
+    )
 
 
 def test_a_row_that_the_model_fails_on_stays_failed(server):
@@ -141,7 +143,10 @@ def test_a_class_with_enums_nesting_and_missing_values(server):
 
     def answer(body):
         kind = kind_of(last_text(body))
-        return {"kind": kind, "traits": {"alive": kind == "animal", "size": "big" if kind == "vehicle" else None}}
+        return {
+            "kind": kind,
+            "traits": {"alive": kind == "animal", "size": "big" if kind == "vehicle" else None},
+        }
 
     server.answer = answer
     result = rig.extract(frame(), Thing, distill=0.95)

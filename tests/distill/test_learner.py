@@ -29,7 +29,8 @@ async def distil(vectors, truth, *, counts=None, target=0.95, seed=0, failing=()
         return [None if text in failing else tuple(truth[text].tolist()) for text in texts]
 
     counts = np.ones(len(truth), np.int64) if counts is None else counts
-    filled = await Learner(vectors, counts, truth.shape[1], ask, target, seed).run()
+    hashes = np.random.default_rng(seed).integers(2**63, size=len(truth), dtype=np.uint64)
+    filled = await Learner(vectors, hashes, counts, fields=truth.shape[1], ask=ask, target=target).run()
     labels = truth.copy()
     if filled:
         assert sorted([*asked, *filled.answers]) == list(range(len(truth)))

@@ -50,9 +50,3 @@ def _chances(most: int, rows: int, errors: int, sample: int) -> NDArray[np.float
 def cut_for(error_ranks: NDArray[np.intp], most: int) -> int:
     """The lowest rank from which on at most `most` of the sample's errors lie."""
     return 0 if len(error_ranks) <= most else int(np.sort(error_ranks)[-most - 1]) + 1
-
-
-def draw(counts: NDArray[np.int64], size: int, random: np.random.Generator) -> NDArray[np.intp]:
-    """A simple random sample of rows, each given as the index of its text. Text `i` is in `counts[i]` rows."""
-    ends = np.cumsum(counts)
-    return np.searchsorted(ends, random.choice(ends[-1], size, replace=False), side="right")

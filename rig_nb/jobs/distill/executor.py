@@ -138,7 +138,10 @@ class Distilled(Executor):
     def _learner(self, vectors: NDArray[np.float16]) -> Any:
         from .learner import Learner  # scikit-learn takes a second to import
 
-        return Learner(vectors, self._texts.counts, len(self._fields), self._ask, self._target)
+        texts = self._texts
+        return Learner(
+            vectors, texts.hashes, texts.counts, fields=len(self._fields), ask=self._ask, target=self._target
+        )
 
     async def _embed(self) -> NDArray[np.float16]:
         """Half precision is enough for the classifier, and keeps a million vectors under 800 MB."""

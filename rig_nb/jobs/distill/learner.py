@@ -1,6 +1,6 @@
 """Active learning: ask about the doubtful texts until an audit shows that the classifier can do the rest.
 
-Nothing here knows of jobs or models. The texts to ask about depend only on the vectors, the seed and the
+Nothing here knows of jobs or models. The texts to ask about depend only on the texts themselves and the
 answers so far, so a second run asks about the same ones.
 """
 
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import audit
+from . import audit, lots
 from .calibration import Calibration
 from .classifier import Classifier, Guesses, Vectors
 from .ranking import MAY_MISS, Ranking
@@ -45,16 +45,23 @@ class _Audit(NamedTuple):
 
 
 class Learner:
-    """Text `i` has the vector `vectors[i]`, and is in `counts[i]` rows. `target` is the share to get right."""
+    """Text `i` has `vectors[i]` and `hashes[i]`, and is in `counts[i]` rows. `target` is the share to get right."""
 
     def __init__(
-        self, vectors: Vectors, counts: NDArray[np.int64], fields: int, ask: Ask, target: float, seed: int = 0
+        self,
+        vectors: Vectors,
+        hashes: lots.Hashes,
+        counts: NDArray[np.int64],
+        *,
+        fields: int,
+        ask: Ask,
+        target: float,
     ) -> None:
         self._vectors, self._counts, self._ask_model, self._target = vectors, counts, ask, target
         self._centre = vectors.mean(axis=0, dtype=np.float32)
         self._rows = int(counts.sum())
         self._allowed = math.floor(round(self._rows * (1 - target), 6))
-        self._random = np.random.default_rng(seed)
+        self._hashes = hashes
         self._open = np.ones(len(vectors), bool)
         self._labels = np.full((len(vectors), fields), -1, np.int32)
         self._numbers: list[dict[Hashable, int]] = [{} for _ in range(fields)]
@@ -63,7 +70,7 @@ class Learner:
 
     async def run(self) -> Filled | None:
         """None says that the target cannot be shown. The texts not yet asked about are then the caller's."""
-        await self._ask(self._some_open(FIRST_ROUND))
+        await self._ask(self._some_open(FIRST_ROUND, lots.FIRST))
         least_examples = MIN_EXAMPLES
         for look in range(MAX_LOOKS):
             risk = audit.risk_of_look(look)
@@ -86,14 +93,16 @@ class Learner:
             classifier = await asyncio.to_thread(
                 Classifier, self._vectors[examples], self._labels[examples], self._centre
             )
-            ranking = await self._rank(classifier, self._some_open(MAX_CANDIDATES))
+            ranking = await self._rank(
+                classifier, self._some_open(MAX_CANDIDATES, lots.CANDIDATES + len(examples))
+            )
             wanted = max(ranking.prospect(risk).to_ask, least_examples - len(examples))
             if wanted < MIN_ROUND / 2 or len(examples) == MAX_EXAMPLES:
                 everything = np.flatnonzero(self._open)
                 is_whole = len(ranking.texts) == len(everything)
                 return ranking if is_whole else await self._rank(classifier, everything)
             size = max(MIN_ROUND, min(wanted, int(GROWTH * len(examples))))
-            await self._check(ranking, ranking.next_round(size, self._random))
+            await self._check(ranking, ranking.next_round(size, self._hashes))
         return None
 
     async def _rank(self, classifier: Classifier, texts: NDArray[np.intp]) -> Ranking:
@@ -124,7 +133,7 @@ class Learner:
         most = audit.tolerated(rows, self._allowed, sample, risk)
         if most < 0:
             return None
-        ranks = audit.draw(ranking.counts, sample, self._random)
+        ranks = lots.draw_rows(self._hashes[ranking.texts], ranking.counts, sample)
         await self._check(ranking, np.unique(ranks))
         truth, guessed = self._labels[ranking.texts[ranks]], ranking.labels[ranks]
         wrong = (truth != guessed).any(axis=1)  # so a row that the model failed on counts against us
@@ -173,9 +182,9 @@ class Learner:
             dict(zip(ranking.texts[left].tolist(), zip(*columns, strict=True), strict=True)), report
         )
 
-    def _some_open(self, most: int) -> NDArray[np.intp]:
+    def _some_open(self, most: int, stream: int) -> NDArray[np.intp]:
         texts = np.flatnonzero(self._open)
-        return texts if len(texts) <= most else np.sort(self._random.choice(texts, most, replace=False))
+        return texts[lots.draw(self._hashes[texts], most, stream)]
 
     async def _check(self, ranking: Ranking, ranks: NDArray[np.intp]) -> None:
         """Ask about the texts at these ranks, and record how the guesses fared."""

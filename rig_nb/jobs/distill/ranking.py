@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import audit
+from . import audit, lots
 from .classifier import Guesses
 
 RARE_BELOW = 0.1
@@ -72,11 +72,12 @@ class Ranking:
             [self._from_each_rank(each[order]) for each in misses],
         )
 
-    def next_round(self, size: int, random: np.random.Generator) -> NDArray[np.intp]:
+    def next_round(self, size: int, hashes: lots.Hashes) -> NDArray[np.intp]:
         """The ranks to ask about: the first, and a few drawn from the rest, which test the estimates."""
         first = round(size * (1 - EXPLORED))
-        chances = np.sqrt(self._urgency[first:])
-        others = random.choice(len(chances), min(size - first, len(chances)), False, chances / chances.sum())
+        others = lots.draw(
+            hashes[self.texts[first:]], size - first, lots.EXPLORING, np.sqrt(self._urgency[first:])
+        )
         return np.concatenate([np.arange(first), first + others])
 
     def prospect(self, risk: float) -> Prospect:

@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 2000
 
 
 class DistinctTexts:
-    """Text `i` first stands in row `positions[i]`, and is in `counts[i]` rows. `digest` stands for them all."""
+    """Text `i` first stands in row `positions[i]`, and is in `counts[i]` rows. `digest` is a hash of them all."""
 
     def __init__(self, task: Task) -> None:
         positions, digests = [], bytearray()
@@ -25,6 +25,7 @@ class DistinctTexts:
             np.frombuffer(digests, "S16"), return_index=True, return_counts=True
         )
         self.positions, self.counts = np.array(positions, np.intp)[firsts], counts.astype(np.int64)
+        self.hashes = distinct.view("<u8")[::2].astype(np.uint64)
         self.digest = blake2b(distinct.tobytes() + self.counts.astype("<i8").tobytes()).digest()
 
     def __len__(self) -> int:
