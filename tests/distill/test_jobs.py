@@ -136,11 +136,6 @@ def test_a_class_with_enums_nesting_and_missing_values(server):
         kind: Literal["fruit", "animal", "vehicle"]
         traits: Traits
 
-        @field_validator("kind")
-        @classmethod
-        def shout(cls, kind):
-            return "FRUIT" if kind == "fruit" else kind
-
     def answer(body):
         kind = kind_of(last_text(body))
         return {
@@ -151,10 +146,21 @@ def test_a_class_with_enums_nesting_and_missing_values(server):
     server.answer = answer
     result = rig.extract(frame(), Thing, distill=0.95)
     kinds = result["text"].map(kind_of)
-    # A value that the validator changed cannot be made again from its label, so the model gives those.
-    assert set(kinds[result["rig_source"] == "classifier"]) == {"animal", "vehicle"}
+    assert set(kinds[result["rig_source"] == "classifier"]) == set(THINGS)
     assert (result["traits.alive"] == (kinds == "animal")).all()
     assert (result["traits.size"].isna() == (kinds != "vehicle")).all()
+
+
+def test_values_that_a_validator_has_changed_are_left_to_the_model():
+    class Thing(BaseModel):
+        kind: Literal["fruit", "animal", "vehicle"]
+
+        @field_validator("kind")
+        @classmethod
+        def boxed(cls, kind):
+            return [kind] if kind == "fruit" else kind
+
+    assert set(rig.extract(frame(), Thing, distill=0.95, pack=100)["rig_source"]) == {"model"}
 
 
 def test_a_bare_type(server):

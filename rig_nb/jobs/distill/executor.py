@@ -210,13 +210,16 @@ class Distilled(Executor):
                 owner = record
                 for key in field.keys[:-1]:
                     owner = owner.setdefault(key, {})
-                owner[field.keys[-1]] = label
+                owner[field.keys[-1] if field.keys else field.name] = label
             with suppress(InvalidAnswer):
                 value = self.job.task.read(json.dumps(record), 0, True, False)
                 if self._labels(value) == answer:
                     values[answer] = value
         return values
 
-    def _labels(self, value: Any) -> Answer:
+    def _labels(self, value: Any) -> Answer | None:
+        """None if a validator of the user's has made something else of a label."""
         leaves = [field.values_in([value])[0] for field in self._fields]
-        return tuple(leaf.value if isinstance(leaf, enum.Enum) else leaf for leaf in leaves)
+        labels = tuple(leaf.value if isinstance(leaf, enum.Enum) else leaf for leaf in leaves)
+        pairs = zip(labels, self._fields, strict=True)
+        return labels if all(label in (None, True, False, *field.choices) for label, field in pairs) else None
