@@ -160,7 +160,8 @@ def test_values_that_a_validator_has_changed_are_left_to_the_model():
         def boxed(cls, kind):
             return [kind] if kind == "fruit" else kind
 
-    assert set(rig.extract(frame(), Thing, distill=0.95, pack=100)["rig_source"]) == {"model"}
+    result = rig.extract(frame(), Thing, distill=0.95, pack=100)
+    assert set(result["rig_source"][result["text"].map(kind_of) == "fruit"]) == {"model"}
 
 
 def test_a_bare_type(server):
