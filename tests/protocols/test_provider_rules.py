@@ -260,6 +260,11 @@ def test_the_first_releases_identity_is_kept(name, options, first):
     assert made.identity_v1 == pickle.loads(pickle.dumps(made)).identity_v1 == first
 
 
+def test_an_identity_holds_a_protocol_only_if_the_user_chose_another():
+    assert "responses" not in model("gpt-6-luna").identity + model("sonar").identity
+    assert model("gpt-6-luna", protocol="openai-chat").identity != model("gpt-6-luna").identity
+
+
 def serving(name, pages):
     """A model on a server that has these pages, and the paths that were asked for."""
     asked = []

@@ -72,7 +72,7 @@ class RemoteModel(Model):
 
     @cached_property
     def identity(self) -> str:
-        protocol = self.protocol
+        protocol = "" if self.protocol == self._usual_protocol else self.protocol
         return f"{self.provider} {protocol} {self.endpoint.identity} {self.name} {self.like or ''}"
 
     @property
