@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..results.partial import Kind, keep_partial
@@ -68,9 +69,12 @@ def watch(work: Work[T], show: bool) -> Work[T]:
 
     def close(error: BaseException | None) -> None:
         keep_partial(error, kind, result)
-        # A failure that left nothing to read is told by its error alone.
-        if show and (len(runs) > 1 or runs[0].turns or not isinstance(error, Exception)):
-            screen.close(state())
+        is_raised = isinstance(error, Exception)
+        # A failure that left nothing to read or to pay is told by its error alone.
+        if show and (len(runs) > 1 or runs[0].turns or runs[0].spend.unknown or not is_raised):
+            screen.close(
+                replace(result.view(), error_is_raised=is_raised) if isinstance(result, Run) else state()
+            )
         elif screen.is_open:
             screen.close(())
 

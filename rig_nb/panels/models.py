@@ -24,7 +24,9 @@ class Menu:
             if provider.default_model and is_allowed(provider.name)
         ]
         offered.sort(key=lambda choice: not choice.ready)
-        wanted = list(given) or [_default(offered)]
+        # Two spellings of a name are one model. Two objects may differ in their endpoints.
+        distinct = {settings.resolve(each).id if isinstance(each, str) else id(each): each for each in given}
+        wanted = list(distinct.values()) or [_default(offered)]
         models = [settings.resolve(model) for model in wanted]
         self.chosen = labels(models)
         self._given = dict(zip(self.chosen, wanted, strict=True))
@@ -34,6 +36,10 @@ class Menu:
             *(ModelChoice(name, _has_key(model)) for name, model in self._given.items()),
             *(choice for choice in offered if choice.name not in self._given),
         ]
+
+    def name_of(self, typed: str) -> str:
+        """A model's name as the panel writes it, so that two spellings do not become two models."""
+        return typed if typed in self._given or typed == "local" else settings.resolve(typed).id
 
     def model(self, name: str) -> str | Model:
         """What a name in the panel stands for. A model object keeps its own endpoint and key."""

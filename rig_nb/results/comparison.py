@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rig_nb_providers.types.model import Model
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rig_nb_widgets.state import ComparisonState
+
+FLOAT_COLUMNS = ("cost_usd", "latency_s", "first_token_s")
 
 
 @dataclass(slots=True)
@@ -57,7 +59,11 @@ class Comparison(Viewable):
         """A row for each prompt, model and sample."""
         import pandas as pd
 
-        rows = [
+        return pd.DataFrame(self.records()).astype(dict.fromkeys(FLOAT_COLUMNS, float))
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame`, as dicts."""
+        return [
             {
                 "prompt": entry.prompt,
                 "model": entry.model,
@@ -75,7 +81,6 @@ class Comparison(Viewable):
             }
             for entry, run in zip(self.entries, self.runs, strict=True)
         ]
-        return pd.DataFrame(rows).astype(dict.fromkeys(["cost_usd", "latency_s", "first_token_s"], float))
 
     def summary(self) -> pd.DataFrame:
         """A row for each model: totals of tokens and spend, and median times."""

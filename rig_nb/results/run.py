@@ -130,6 +130,8 @@ class Run(Viewable):
             notes=[*self.notes, *states.remarks_on(turns)],
             turns=[states.turn_state(turn) for turn in turns],
             prompt=self.prompt,
+            history=[] if self.status == "running" else states.history_of(self.messages),
+            was_sent=bool(self.spend.unknown),
         )
         if turns or self.spend.unknown:
             state.usage, state.cost, state.latency = self.usage, self.cost_usd, self.latency_s

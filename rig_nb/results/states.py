@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from rig_nb_providers.types import events
-from rig_nb_providers.types.messages import Content, Image
+from rig_nb_providers.types.messages import (
+    Citation,
+    Content,
+    Image,
+    Media,
+    Message,
+    Search,
+    Text,
+    ToolCall,
+    ToolResult,
+    cited_pages,
+)
 from rig_nb_widgets.answer import progress_view
 from rig_nb_widgets.elements import View
 from rig_nb_widgets.state import (
     CallState,
     CallStatus,
     Progress,
+    SearchState,
+    SourceLink,
     TurnState,
 )
 
@@ -61,7 +74,52 @@ def turn_state(turn: Turn) -> TurnState:
         latency=turn.latency_s,
         finish_reason=turn.finish_reason,
         replayed_on=None if turn.stored_at is None else datetime.fromtimestamp(turn.stored_at),
+        searches=[_search_state(search) for search in turn.response.searches],
+        sources=_sources(turn.response.citations),
     )
+
+
+def _search_state(search: Search) -> SearchState:
+    found = [SourceLink(str(page.get("url") or ""), str(page.get("title") or "")) for page in search.sources]
+    return SearchState(list(search.queries), found, search.error or "", on_google=bool(search.suggestions))
+
+
+def _sources(citations: Sequence[Citation]) -> list[SourceLink]:
+    pages = {page.url: SourceLink(page.url, page.title) for page in cited_pages(citations)}
+    for citation in citations:
+        if citation.end is not None:
+            pages[citation.url].ends.append(citation.end)
+    return list(pages.values())
+
+
+def history_of(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """The speaker and text of each message before the last prompt."""
+    prompts = (
+        at for at, message in enumerate(messages) if message.role == "user" and not _has_results(message)
+    )
+    return [(_speaker(message), _summary(message)) for message in messages[: max(prompts, default=0)]]
+
+
+def _has_results(message: Message) -> bool:
+    return any(isinstance(part, ToolResult) for part in message.content)
+
+
+def _speaker(message: Message) -> str:
+    return (
+        "Tool" if _has_results(message) else {"user": "You", "assistant": "Model"}.get(message.role, "System")
+    )
+
+
+def _summary(message: Message) -> str:
+    parts = []
+    for part in message.content:
+        if isinstance(part, Text | ToolResult):
+            parts.append(part.text)
+        elif isinstance(part, ToolCall):
+            parts.append(f"[called {part.name}]")
+        elif isinstance(part, Media):
+            parts.append(f"[{part.name or type(part).__name__.lower()}]")
+    return " ".join(parts)
 
 
 def _call_state(use: ToolUse) -> CallState:

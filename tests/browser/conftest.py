@@ -4,6 +4,11 @@ from support.lab import CHROMIUM, TIMEOUT, start_lab
 from support.server import Server, by_default
 
 
+def pytest_generate_tests(metafunc):
+    both = getattr(metafunc.function, "also_in_notebook_7", False)
+    metafunc.parametrize("shared_lab", ["jupyterlab", "notebook"][: 2 if both else 1], indirect=True)
+
+
 @pytest.fixture(scope="module")
 def shared_server():
     server = Server()
@@ -12,12 +17,14 @@ def shared_server():
 
 
 @pytest.fixture(scope="module")
-def shared_lab(tmp_path_factory, shared_server):
+def shared_lab(request, tmp_path_factory, shared_server):
     if CHROMIUM is None:
         pytest.skip("These tests need chromium, chromium-browser or google-chrome on PATH.")
     expect.set_options(timeout=TIMEOUT * 1000)
     root = tmp_path_factory.mktemp("lab")
-    with start_lab(root, env=shared_server.env | {"RIG_NB_HOME": str(root / "store")}) as lab:
+    with start_lab(
+        root, env=shared_server.env | {"RIG_NB_HOME": str(root / "store")}, front_end=request.param
+    ) as lab:
         lab.open([])
         yield lab
 

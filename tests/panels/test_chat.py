@@ -1,11 +1,13 @@
 import ipywidgets as w
+import pandas as pd
 import pytest
-from support.panels import click, find, offered, say, shown, until
+from support.panels import click, find, offered, say, shown, until, upload
 from support.server import Fail, Say
 
 import rig_nb as rig
 from rig_nb.limits.budgets import SoftLimit
 from rig_nb.runtime import cell
+from rig_nb_providers.types.messages import Citation, Search, Text
 
 ENDLESS = Say(["drip "] * 3000, interval=0.02)
 
@@ -137,22 +139,38 @@ def test_a_budget_covers_the_conversation(server):
     assert isinstance(panel.run.error, rig.BudgetExceeded)
 
 
-def test_attachments_go_once_and_a_bad_one_keeps_the_message(server, tmp_path):
-    def upload(name, data):
-        file = {"name": name, "type": "", "size": 1, "content": memoryview(data), "last_modified": 0}
-        find(panel, w.FileUpload)[0].set_state({"value": [file]})
-
+def test_attachments_go_once_and_a_bad_one_is_refused_at_once(server, tmp_path):
     (path := tmp_path / "notes.txt").write_text("from disk")
     panel = rig.chat_panel("gpt-4o", attach=path)
-    upload("a.bin", b"\0\1")
-    ask(panel, "Read")
+    upload(panel, "a.bin", b"\0\1")
     assert ("a.bin: " in shown(panel), server.requests) == (True, [])
-    click(panel, "Remove files")
-    upload("b.txt", b"from the browser")
+    upload(panel, "b.txt", b"from the browser")
     ask(panel, "Read")
     ask(panel, "Thanks")
     assert [part.name for part in panel.messages[0].content[:2]] == ["notes.txt", "b.txt"]
     assert len(panel.messages[2].content) == 1
+
+
+def test_the_model_can_query_a_frame(server):
+    pytest.importorskip("duckdb")
+
+    def answer(body):
+        [tool] = [tool["function"] for tool in body["tools"]]
+        [argument] = tool["parameters"]["required"]
+        query = Say(calls=[(tool["name"], {argument: "SELECT sum(n) AS total FROM sales"})])
+        return "Done" if body["messages"][-1]["role"] == "tool" else query
+
+    server.answer = answer
+    panel = rig.chat_panel("gpt-4o", data={"sales": pd.DataFrame({"n": [40, 2]})})
+    ask(panel, "How many?")
+    assert (list(panel.run.frame.total), "SELECT sum(n)" in shown(panel)) == ([42], True)
+
+
+def test_cited_pages_are_shown_as_links():
+    cited = [Search(["tea"]), Text("Tea is dear."), Citation("https://a.test/", "Prices", 0, 12)]
+    history = [rig.Message.user("Tea?"), rig.Message("assistant", cited)]
+    html = shown(rig.chat_panel(rig.FakeModel([]), history=history))
+    assert ("web search" in html, html.count('href="https://a.test/"')) == (True, 2)
 
 
 def test_an_earlier_conversation_is_shown_and_can_be_retried(server):
@@ -168,6 +186,10 @@ def test_the_magic_binds_the_conversation_and_spares_other_variables(kernel, ser
     assert kernel.value("(chat, chat_2)") == ("mine", [])
     kernel.run("talk = [rig.Message.user('Hi'), rig.Message.assistant('Hello there')]")
     assert "Hello there" in kernel.run("%rig chat -m gpt-4o --into talk").html
-    for line, advice in [("chat --code", "not with %rig chat"), ("compare gpt-4o", "takes only flags")]:
+    for line, advice in [
+        ("chat --into chat", "holds a str"),
+        ("chat --code", "not with %rig chat"),
+        ("compare gpt-4o", "takes only flags"),
+    ]:
         assert advice in kernel.run(f"%rig {line}", check=False).traceback
     assert server.requests == []

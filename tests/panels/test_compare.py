@@ -59,8 +59,14 @@ def test_a_run_past_the_allowance_sends_nothing_and_frees_the_panel(server, monk
 def test_an_unknown_model_is_told_in_the_panel(server):
     panel = rig.compare_panel("Why?", MODELS)
     find(panel, w.Combobox)[0].value = "no-such-thing"
-    run(panel)
     assert ("No provider is known" in shown(panel), server.requests) == (True, [])
+
+
+def test_another_spelling_of_a_model_is_not_another_model(server):
+    panel = rig.compare_panel("Why?", ["openai/gpt-4o", "gpt-4o"])
+    find(panel, w.Combobox)[0].value = "gpt-4o"
+    run(panel)
+    assert len(server.requests) == 1
 
 
 PIECES = st.lists(st.sampled_from([*"\"'{}[]\\=#-$ \n\t“”’\u2028\u200ba1", "--raw", "{a}", " -m "])).map(
@@ -84,7 +90,7 @@ def test_a_model_with_its_own_endpoint_is_not_passed_off_by_name(server):
     assert source == "%%prompt --model {mine} --model openai/gpt-4o\nHi"
 
 
-@pytest.mark.parametrize("flags", ["", "--raw --schema 'a, b int' -p seed=1 --repeat 2 -T add"])
+@pytest.mark.parametrize("flags", ["--fresh", "--raw --schema 'a, b int' -p seed=1 --repeat 2 -T add"])
 def test_the_equivalent_cell_replays_the_panels_answers(kernel, server, flags):
     prompt, system = '\n  >>> "{n}" {{n}} {"a": 1} it\'s \\ %s?\n', 'Say "hi" \'{n}\'\nand "bye" '
     kernel.run("n = 3\ndef add(a: int): return a")
@@ -92,7 +98,8 @@ def test_the_equivalent_cell_replays_the_panels_answers(kernel, server, flags):
     kernel.run(f"panel._prompt.value, panel._system.value = {prompt!r}, {system!r}\npanel._run.click()")
     until(lambda: kernel.value("not panel._run.disabled"))
     sent = len(server.requests)
+    kernel.run("panel._prompt.value, n = 'Edited since', 4")
     kernel.run("panel._frame.click(); panel._show_cell()")
     kernel.run(kernel.value("panel._cell.value"))
     assert kernel.value("[run.cached for run in _]") == [True] * sent
-    assert kernel.value("len(answers)") == len(server.requests) == (4 if flags else 2)
+    assert kernel.value("len(answers)") == len(server.requests) == (4 if "--raw" in flags else 2)

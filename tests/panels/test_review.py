@@ -106,15 +106,6 @@ def test_every_kind_can_be_confirmed_as_it_was_extracted(server):
         assert list(panel.corrections[f"true_{name}"]) == [result[name].iloc[0]]
 
 
-def test_a_field_that_was_never_checked_is_no_label(server):
-    correct(rig.review(extracted()), stars="5")
-    for schema in (f"{SCHEMA}, product", "mood happy|sad, stars int"):
-        panel = rig.review(extracted(schema))
-        assert (len(panel.corrections), "partly reviewed" in shown(panel)) == (0, True)
-        correct(panel)
-        assert list(panel.corrections.true_stars) == [5]
-
-
 def test_a_text_with_many_records_is_an_example_once_all_are_reviewed(server):
     server.answer = lambda _: {"records": [{"item": "a"}, {"item": "b"}]}
     result = extracted("item", REVIEWS.iloc[[0, 0]].reset_index(), many=True)

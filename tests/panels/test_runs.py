@@ -1,13 +1,23 @@
+from datetime import date
+
 import ipywidgets as w
 import pytest
 from support.panels import click, find, shown
-from support.server import Fail, Say
+from support.server import Fail, Say, last_text
 
 import rig_nb as rig
 
 
 def test_an_empty_log_says_so():
     assert "No runs to show" in shown(rig.runs_panel())
+
+
+def test_a_job_shows_its_counts_and_is_found_by_the_date_on_show(server):
+    server.answer = lambda body: Fail(400, "Not that.") if last_text(body) == "7" else {"topic": "tea"}
+    rig.extract(list(map(str, range(20))), "topic", model="gpt-4o")
+    panel = rig.runs_panel()
+    find(panel, w.Text)[0].value = str(date.today())
+    assert all(text in shown(panel) for text in ("19 of 20 rows", "1–1 of 1", " in all"))
 
 
 def test_each_kind_of_run_has_a_transcript(server):

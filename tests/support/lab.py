@@ -1,4 +1,4 @@
-"""JupyterLab on loopback, driven through Chromium.
+"""JupyterLab or Notebook 7 on loopback, driven through Chromium.
 
 with start_lab(tmp_path, env={"RIG_NB_HOME": ...}) as lab:
     lab.open(["%load_ext rig_nb", "%prompt Hi"])
@@ -36,8 +36,9 @@ _SETTINGS = {
 class Lab:
     """One browser page. `outside_requests` lists what it tried to load from elsewhere; none gets through."""
 
-    def __init__(self, page, origin, token, folder):
+    def __init__(self, page, origin, token, folder, front_end):
         self.page = page
+        self.front_end = front_end
         self.folder = folder
         self.outside_requests = []
         self._origin = origin
@@ -56,7 +57,15 @@ class Lab:
 
     def open_file(self, path):
         """Open a notebook in `folder`. It is untrusted unless this Lab saved it exactly as it is."""
-        self.page.goto(f"{self._origin}/doc/tree/{path.name}?reset&token={self._token}")
+        route = "doc/tree" if self.front_end == "jupyterlab" else "notebooks"
+        self.page.goto(f"{self._origin}/{route}/{path.name}?reset&token={self._token}")
+        self._wait_for_page()
+
+    def reload(self):
+        """Save the notebook and reload the page. The kernel lives on."""
+        self.open_file(self.save())
+
+    def _wait_for_page(self):
         self._wait_for_kernel()
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
         self.page.evaluate("window.jupyterapp.shell.collapseLeft()")
@@ -111,6 +120,14 @@ class Lab:
         self.page.evaluate(f"{_NOTEBOOK}.context.save()")
         return self.folder / self.page.evaluate(f"{_NOTEBOOK}.context.path")
 
+    def double_click(self, locator):
+        """Two clicks on one spot, 200 ms apart, whatever has come to be there by the second."""
+        locator.hover()
+        for _ in range(2):
+            self.page.mouse.down()
+            self.page.mouse.up()
+            self.page.wait_for_timeout(200)
+
     def set_theme(self, theme):
         """Switch to "Light" or "Dark"."""
         self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
@@ -138,21 +155,21 @@ class Lab:
 
 
 @contextmanager
-def start_lab(root, *, env=None, width=1200, height=1000):
+def start_lab(root, *, env=None, front_end="jupyterlab", width=1200, height=1000):
     """Start a server that keeps all its files under `root`. Its kernels also get `env`."""
     folder = root / "notebooks"
     folder.mkdir(parents=True)
     token = secrets.token_hex(16)
-    with _server(root, folder, token, env or {}) as origin, sync_playwright() as playwright:
+    with _server(root, folder, token, env or {}, front_end) as origin, sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=CHROMIUM, args=["--disable-background-networking", "--disable-component-update"]
         )
         context = browser.new_context(viewport={"width": width, "height": height})
-        yield Lab(context.new_page(), origin, token, folder)
+        yield Lab(context.new_page(), origin, token, folder, front_end)
 
 
 @contextmanager
-def _server(root, folder, token, env):
+def _server(root, folder, token, env, front_end):
     for plugin, values in _SETTINGS.items():
         path = root / "settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -166,9 +183,10 @@ def _server(root, folder, token, env):
         "IPYTHONDIR": "ipython",
     }
     command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
+        *(sys.executable, "-m", front_end, "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
         f"--ServerApp.root_dir={folder}",
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",

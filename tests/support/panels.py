@@ -4,6 +4,9 @@ import time
 
 import ipywidgets as w
 
+from rig_nb_widgets.panels.keyboard import Keyboard
+from rig_nb_widgets.panels.uploader import Uploader
+
 
 def visible(widget):
     if widget.layout.display != "none":
@@ -18,11 +21,32 @@ def find(panel, kind, **traits):
 
 
 def click(panel, label, nth=0):
+    """Click as one does who has first looked at what is on show."""
+    panel._resting = False
     find(panel, w.Button, description=label, disabled=False)[nth].click()
 
 
+def double_click(panel, label, between=lambda: None):
+    click(panel, label)
+    between()
+    find(panel, w.Button, description=label)[0].click()
+
+
+def upload(panel, name, data, size=None):
+    [uploader] = find(panel, Uploader)
+    if uploader.receive({"kind": "begin", "name": name, "size": size or len(data)}):
+        uploader.receive({"kind": "piece"}, [data])
+        uploader.receive({"kind": "end"})
+
+
+def press(panel, *keys):
+    [keyboard] = find(panel, Keyboard)
+    for key in keys:
+        keyboard.receive({"key": key, "shown": keyboard.shown})
+
+
 def shown(panel):
-    return "".join(widget.value for widget in find(panel, w.HTML))
+    return "".join(widget.value for widget in find(panel, w.HTMLMath))
 
 
 def say(panel, text):

@@ -1,3 +1,4 @@
+import re
 import textwrap
 
 import pytest
@@ -30,13 +31,13 @@ def answer(opening, depth, closing):
 )
 def test_code_is_code_however_the_model_indents_it(text):
     html = markdown(text)
-    assert html.count("<pre") == 1 and CODE in html
+    assert html.count("<pre") == 1 and CODE in re.sub("<.*?>", "", html)
     assert "<h1" not in html and "**" not in html
     assert rig.prompt("How?", model=rig.FakeModel([text])).code == CODE
 
 
 def test_a_block_that_is_still_arriving_is_code():
-    assert CODE in markdown(f"1. First:\n   ```python\n{CODE}")
+    assert CODE in re.sub("<.*?>", "", markdown(f"1. First:\n   ```python\n{CODE}"))
 
 
 def test_a_fence_inside_code_is_left_alone():

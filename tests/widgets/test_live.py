@@ -103,6 +103,22 @@ def test_a_finished_turn_is_sent_once(front):
     assert sum("found" in bundle["text/plain"] for bundle in front.sent.queue) == 1
 
 
+def test_finished_reasoning_is_sent_once_so_that_it_stays_open(front):
+    state = AnswerState("m", turns=[TurnState(reasoning="Let me **think**")])
+    with Live() as display:
+        for text in ("", "So", "So " * 2000, "So " * 4000):
+            state.turns[0].text = text
+            display.update(state)
+            display.flush()
+        state.status = "done"
+    with_reasoning = [
+        bundle["text/html"] for bundle in front.sent.queue if "Reasoning" in bundle["text/html"]
+    ]
+    assert ['open="open"' in html for html in with_reasoning] == [True, False]
+    assert all("<strong>think</strong>" in html for html in with_reasoning)
+    assert (len(front.visible), front.text.count("So")) == (2, 4000)
+
+
 def test_outputs_stay_within_what_jupyterlab_shows(front):
     stream(Live(), "word " * 60_000, step=4500)
     assert len(front.outputs) < 50
@@ -113,7 +129,10 @@ def test_the_stop_button_works_and_leaves_no_widget_behind(front):
     with Live(background=True, on_stop=lambda: setattr(job, "status", "stopped")) as display:
         display.update(job)
         model_id = front.visible[1][WIDGET]["model_id"]
-        ipywidgets.widget_serialization["from_json"](f"IPY_MODEL_{model_id}", None).click()
+        _, markup, stop = ipywidgets.widget_serialization["from_json"](f"IPY_MODEL_{model_id}", None).children
+        assert "As it stood on" in front.text
+        stop.click()
+    assert ("Stopped after" in markup.value, stop.layout.display) == (True, "none")  # for a reloaded page
     assert front.text.startswith("Stopped after 0 of 10 rows")
     assert all(set(bundle) == {"text/html", "text/plain"} for bundle in front.outputs.values())
 

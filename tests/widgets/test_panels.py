@@ -4,15 +4,17 @@ import threading
 import ipywidgets as w
 import pandas as pd
 import pytest
-from support.panels import click, find, say, shown
+from support.panels import click, double_click, find, say, shown, upload
 
 from rig_nb_providers.types.errors import InputError
+from rig_nb_widgets.panels import base
 from rig_nb_widgets.panels.base import ModelChoice
-from rig_nb_widgets.panels.chat import ChatMessage, ChatPanel, Upload
+from rig_nb_widgets.panels.chat import ChatMessage, ChatPanel
 from rig_nb_widgets.panels.compare import ComparePanel, CompareSettings
 from rig_nb_widgets.panels.export import write_csv
 from rig_nb_widgets.panels.review import ReviewField, ReviewPanel, ReviewRow, highlight
 from rig_nb_widgets.panels.runs import RunsPanel
+from rig_nb_widgets.panels.uploader import Upload
 from rig_nb_widgets.state import AnswerState, CallState, ComparisonState, Notice, TurnState
 
 MODELS = [ModelChoice("a"), ModelChoice("b", ready=False)]
@@ -28,13 +30,14 @@ def refuse(*_):
 
 def chat(events, **options):
     callbacks = dict.fromkeys(["on_send", "on_retry", "on_approve"], events.append)
-    return ChatPanel(MODELS, "a", on_stop=lambda: events.append("stop"), **callbacks | options)
+    return ChatPanel(
+        MODELS, "a", max_upload_bytes=10**6, on_stop=lambda: events.append("stop"), **callbacks | options
+    )
 
 
 def test_chat_sends_stops_and_retries_with_another_model():
     panel = chat(events := [])
-    file = {"name": "a.txt", "type": "text/plain", "size": 1, "content": memoryview(b"x"), "last_modified": 0}
-    find(panel, w.FileUpload)[0].set_state({"value": [file]})
+    upload(panel, "a.txt", b"x")
     say(panel, "Hello")
     assert not find(panel, w.Button, description="Send", disabled=False)
     click(panel, "Stop")
@@ -66,6 +69,33 @@ def test_chat_takes_one_decision_for_a_call():
     deny.click()
     assert events == [False]
     assert not find(panel, w.Button, description="Approve")
+
+
+def test_a_double_click_does_not_approve_the_next_call(monkeypatch):
+    def next_call():
+        calls[0].status, calls[1].status = "done", "awaiting_approval"
+        panel.update(asking)
+        panel._throttle.flush()
+
+    monkeypatch.setattr(base, "DOUBLE_CLICK_SECONDS", 600)
+    calls = [CallState("f", status="awaiting_approval"), CallState("g")]
+    asking = AnswerState("a", turns=[TurnState(calls=calls)])
+    panel = chat(events := [], on_send=lambda _: panel.update(asking))
+    say(panel, "Go")
+    double_click(panel, "Approve", next_call)
+    assert events == [True]
+    click(panel, "Deny")
+    assert events == [True, False]
+
+
+@pytest.mark.parametrize(("size", "reason"), [(2 * 10**6, "larger than 1 MB"), (5, "could not read all")])
+def test_a_file_that_cannot_come_is_refused_aloud_and_the_next_still_comes(size, reason):
+    panel = chat(events := [])
+    upload(panel, "bad.pdf", b"x", size)
+    upload(panel, "next.txt", b"y")
+    assert reason in shown(panel)
+    say(panel, "Read")
+    assert events[0].uploads == (Upload("next.txt", b"y"),)
 
 
 def test_a_long_chat_shows_its_end_and_keeps_the_whole():
@@ -116,11 +146,10 @@ def test_compare_refuses_a_bad_setting(label, value):
 
 def review(saved, on_save=None):
     return ReviewPanel(
-        100_000,
+        {"All rows": range(100_000), "Failures": [7, 99_999], "Disagreements": []},
         [ReviewField("name"), ReviewField("mood", ["good", "bad"])],
         get_row=lambda i: ReviewRow(f"r{i}", "text", {"name": f"n{i}", "mood": "bad"}, saved=saved.get(i)),
         on_save=on_save or saved.__setitem__,
-        filters={"Failures": [7, 99_999], "Disagreements": []},
     )
 
 
@@ -139,6 +168,12 @@ def test_review_saves_edits_and_confirmations_but_not_mere_visits():
     assert "No rows to show" in shown(panel)
 
 
+def test_a_double_click_does_not_confirm_the_next_row(monkeypatch):
+    monkeypatch.setattr(base, "DOUBLE_CLICK_SECONDS", 600)
+    double_click(review(saved := {}), "Save and next")
+    assert list(saved) == [0]
+
+
 def test_review_stays_on_a_row_whose_value_is_refused():
     panel = review({}, refuse)
     find(panel, w.Textarea)[0].value = "typed"
@@ -148,15 +183,13 @@ def test_review_stays_on_a_row_whose_value_is_refused():
 
 
 def test_overlapping_quotes_are_highlighted_without_repeating_text():
-    html = highlight("A <b>\nred kettle.", ["<B> red", "red kettle", "absent", ""])
+    html = highlight("A <b>\nred kettle.", [(6, 16), (2, 9)])
     assert [part.rpartition('">')[2] for part in html.split("</span>")] == ["&lt;b&gt;\nred", " kettle", "."]
 
 
 def test_runs_filters_opens_and_exports(tmp_path):
     log = pd.DataFrame({"model": ["a", "b"] * 50, "prompt": [f"Q{i}." for i in range(100)]}, index=[0] * 100)
-    panel = RunsPanel(
-        log, columns=list(log), facets=["model"], transcript=lambda i: Notice(f"transcript {i}")
-    )
+    panel = RunsPanel(log, listed=log, facets=["model"], transcript=lambda i: Notice(f"transcript {i}"))
     click(panel, "Next")
     assert "11–20 of 100" in shown(panel)
     search, path = find(panel, w.Text)
@@ -182,6 +215,11 @@ def test_exported_text_is_never_a_formula(tmp_path, dtype):
         header, *rows = csv.reader(file)
     assert header == ["'=h", "n"]
     assert rows == [[text, "-1.5"] for text in (*(f"'{text}" for text in texts), "a;'=b", "a-b é", "")]
+
+
+def test_export_to_a_missing_folder_gives_advice(tmp_path):
+    with pytest.raises(InputError, match=r"There is no folder .*absent\. Make it"):
+        write_csv(pd.DataFrame({"a": [1]}), tmp_path / "absent" / "a.csv")
 
 
 def test_export_never_overwrites(tmp_path):

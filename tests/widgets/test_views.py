@@ -29,6 +29,7 @@ from rig_nb_widgets.state import (
     Question,
     TurnState,
 )
+from rig_nb_widgets.tex import safe_tex
 from rig_nb_widgets.views import render
 from rig_nb_widgets.wording import dollars, duration
 
@@ -36,7 +37,7 @@ TAGS = set(
     "a blockquote br code details div em h1 h2 h3 h4 h5 h6 hr li ol p pre s span strong summary "  # noqa: SIM905
     "table tbody td th thead tr ul".split()
 )
-ATTRIBUTES = {"style", "class", "open", "start", "href", "title", "target", "rel"}
+ATTRIBUTES = {"style", "class", "open", "start", "value", "href", "title", "target", "rel"}
 FRAGMENTS = [
     *(
         "<script>x()</script>",
@@ -71,7 +72,7 @@ FRAGMENTS = [
 
 
 class Page(HTMLParser):
-    """Reads a view's HTML, and fails on anything that could run, fetch, typeset or escape its box."""
+    """Reads a view's HTML, and fails on anything that could run, fetch, or escape its box."""
 
     def __init__(self, html):
         super().__init__()
@@ -96,7 +97,8 @@ class Page(HTMLParser):
         assert self.open.pop() == tag
 
     def handle_data(self, data):
-        assert len(data) == 1 or not re.search(r"[$\\]", data)
+        is_formula = data[:2] + data[-2:] in (r"\(\)", r"\[\]") and safe_tex(data[2:-2]) == data[2:-2]
+        assert len(data) == 1 or not re.search(r"[$\\]", data) or {"pre", "code"} & {*self.open} or is_formula
         self.text += data
 
 
@@ -138,7 +140,6 @@ def test_text_stays_text_in_every_place(text, draft):
     "text",
     [
         "Tea is $3, cake is $7",
-        r"\(a_1 * b_2 * c\) and \[x\]",
         "<b onclick=x()>bold</b>",
         "[a](javascript:alert(1))",
         "[1]: http://a.test",
@@ -156,7 +157,7 @@ def test_a_remote_image_becomes_a_link():
 
 def test_markdown_keeps_structure():
     html = markdown("3. a\n\n|a|\n|-:|\n|1|\n\n```py\nx = 1\n```")
-    assert all(part in html for part in ('start="3"', "text-align:right", "x = 1</pre>"))
+    assert all(part in html for part in ('start="3"', "text-align:right", "1</span></pre>"))
     assert markdown('{"a": "*b*"}').startswith("<pre")
 
 
@@ -290,4 +291,4 @@ def test_frames_of_any_shape(frame):
 def test_a_live_display_imports_nothing_heavy():
     code = "import sys, rig_nb_widgets.live, rig_nb_widgets.frame; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"ipywidgets", "pandas", "numpy", "markdown_it"} & set(loaded.split())
+    assert not {"ipywidgets", "pandas", "numpy", "markdown_it", "linkify_it"} & set(loaded.split())

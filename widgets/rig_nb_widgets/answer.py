@@ -7,16 +7,23 @@ long text, the last few turns and no images.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from . import elements as el
 from .elements import Html, Tone, View
-from .markdown import excerpt, last_break, markdown
+from .excerpts import excerpt, last_break
+from .markdown import markdown
+from .sources import cited, search_view, sources_view
 from .state import AnswerState, CallState, CallStatus, ComparisonState, Progress, Question, TurnState
-from .wording import clip, count, dollars, dotted, duration, lines, one_line, tokens
+from .syntax import coloured
+from .wording import clean, clip, count, dollars, dotted, duration, lines, one_line, tokens
 
 DRAFT_CHARS = 5000
+_FORMATTED_CHARS = 200_000
 _DRAFT_DETAIL_CHARS = 600
+_HISTORY_MESSAGES = 40
+_HISTORY_CHARS = 500
 _DRAFT_TURNS = 4
 _DRAFT_CARDS = 12
 
@@ -67,6 +74,8 @@ def turns_view(answer: AnswerState, turns: Sequence[TurnState], *, draft: bool =
         turns = turns[-_DRAFT_TURNS:]
     for turn in turns:
         value = answer.value if turn is turns[-1] else None
+        if answer.error and turn is turns[-1] and turn.finish_reason == "cut":
+            turn = replace(turn, finish_reason=None)  # the error says so
         views.append(turn_view(turn, draft=draft, value=value))
         if len(answer.turns) > 1:
             views.append(turn_usage_view(answer, turn))
@@ -77,13 +86,22 @@ def turns_view(answer: AnswerState, turns: Sequence[TurnState], *, draft: bool =
 
 def turn_view(turn: TurnState, *, draft: bool = False, value: str | None = None) -> View:
     if value is None:
-        body = _text_view(turn.text, draft)
+        body = _text_view(turn.text if draft else cited(turn.text, turn.sources), draft)
+        body = body if draft else View(body.html, turn.text.strip("\n"))
     else:
         value = clip(value, DRAFT_CHARS) if draft else value
-        body = View(el.code_block(value), value)
+        body = View(el.code_block(coloured(clean(value), "json")), value)
     calls = (call_view(call, draft=draft) for call in turn.calls)
     return el.stack(
-        [_reasoning_view(turn, draft), body, images_view(turn.images, draft), *calls, ending_view(turn)]
+        [
+            reasoning_view(turn.reasoning, draft=draft),
+            *map(search_view, turn.searches),
+            body,
+            sources_view(turn.sources),
+            images_view(turn.images, draft),
+            *calls,
+            ending_view(turn),
+        ]
     )
 
 
@@ -151,7 +169,7 @@ def closing_view(answer: AnswerState, *, named: bool = True) -> View:
     """What follows the turns: how the answer ended, its notes and the footer."""
     running = answer.status == "running"
     problem, alert = "", Html()
-    if answer.status == "failed":
+    if answer.status == "failed" and not answer.error_is_raised:
         problem = f"Failed: {answer.error}" if answer.error else "Failed."
         alert = el.callout("error", el.message(answer.error or problem))
     elif answer.status == "interrupted":
@@ -161,7 +179,11 @@ def closing_view(answer: AnswerState, *, named: bool = True) -> View:
     notes = notes_view(answer.notes)
 
     answered = answer.status == "done" and bool(answer.model)
-    spent = answered or answer.cost is not None or (not running and bool(tokens(answer.usage)))
+    spent = (
+        answered
+        or answer.cost is not None
+        or (not running and (answer.was_sent or bool(tokens(answer.usage))))
+    )
     footer = dotted(
         answer.model if named else "",
         count(len(answer.turns), "turn") if len(answer.turns) > 1 else "",
@@ -169,11 +191,26 @@ def closing_view(answer: AnswerState, *, named: bool = True) -> View:
         dollars(answer.cost) if spent else "",
         duration(answer.latency),
         _replayed(answer.turns),
-        _activity(answer) if running else "",
+        _activity(answer) if running else "incomplete" if answer.error_is_raised else "",
     )
     style = f"{el.SMALL};margin:8px 0 4px;padding-top:5px;border-top:{el.RULE}"
-    html = el.join([alert, progress.html, notes.html, footer and el.tag("div", footer, style=style)])
+    history = Html() if running else _history(answer.history)
+    html = el.join([alert, progress.html, notes.html, history, footer and el.tag("div", footer, style=style)])
     return View(html, lines(problem, progress.text, notes.text, footer and f"— {footer}"))
+
+
+def _history(messages: Sequence[tuple[str, str]]) -> Html:
+    """Every turn of a conversation shows this, so long messages and long conversations are shortened."""
+    if not messages:
+        return Html()
+    left_out = len(messages) - _HISTORY_MESSAGES
+    shown = (
+        el.prose(el.strong(f"{speaker}: "), clip(text, _HISTORY_CHARS))
+        for speaker, text in messages[-_HISTORY_MESSAGES:]
+    )
+    note = el.muted(f"The first {count(left_out, 'message')} are in `.messages`.") if left_out > 0 else ""
+    title = el.tag("span", f"History that was sent: {count(len(messages), 'message')}", style=el.SMALL)
+    return el.fold(title, el.tag("div", note, *shown, style="font-size:13px;opacity:0.85;margin-left:14px"))
 
 
 def comparison_view(comparison: ComparisonState, *, draft: bool = False) -> View:
@@ -220,7 +257,7 @@ def card_view(answer: AnswerState, *, draft: bool = False, best: bool = False) -
 
 def _text_view(text: str, draft: bool) -> View:
     if not draft:
-        return View(markdown(text) if text else Html(), text.strip("\n"))
+        return View(_formatted(text), text.strip("\n"))
     skipped = ""
     if len(text) > DRAFT_CHARS:
         start = last_break(text, len(text) - DRAFT_CHARS, len(text) - DRAFT_CHARS // 2)
@@ -229,16 +266,26 @@ def _text_view(text: str, draft: bool) -> View:
     return View(el.join([el.muted(skipped), _draft_markdown(text) if text else ""]), lines(skipped, text))
 
 
-def _reasoning_view(turn: TurnState, draft: bool) -> View:
-    text = turn.reasoning
+def _formatted(text: str) -> Html:
+    """Markup can be several times the size of its text, so the rest of a huge answer is shown as it came."""
+    if len(text) <= _FORMATTED_CHARS:
+        return markdown(text) if text else Html()
+    cut = last_break(text, _FORMATTED_CHARS // 2, _FORMATTED_CHARS)
+    note = el.muted(f"The other {len(text) - cut:,} characters are shown without formatting.")
+    return el.join([markdown(text[:cut]), note, el.code_block(text[cut:])])
+
+
+def reasoning_view(text: str, *, draft: bool = False) -> View:
+    """A draft's is open, since each redrawing would close one that the reader had opened."""
     if draft and len(text) > _DRAFT_DETAIL_CHARS:
-        text = "…" + text[-_DRAFT_DETAIL_CHARS:]
+        start = last_break(text, len(text) - _DRAFT_DETAIL_CHARS, len(text) - _DRAFT_DETAIL_CHARS // 2)
+        text = "…\n\n" + excerpt(text, start)
     if not (text := text.strip()):
         return View(Html(), "")
-    thinking = draft and not (turn.text or turn.calls or turn.finish_reason)
     style = f"margin:4px 0 8px 3px;padding-left:12px;border-left:2px solid {el.tint('plain', 0.35)}"
-    body = el.tag("div", text, style=f"{style};font-size:13px;opacity:0.75;white-space:pre-wrap")
-    html = el.fold(el.tag("span", "Reasoning", style=el.SMALL), body, unfolded=thinking)
+    formatted = _draft_markdown(text) if draft else _formatted(text)
+    body = el.tag("div", formatted, style=f"{style};font-size:13px;opacity:0.75")
+    html = el.fold(el.tag("span", "Reasoning", style=el.SMALL), body, unfolded=draft)
     return View(html, f"[reasoning] {text}")
 
 

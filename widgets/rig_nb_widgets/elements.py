@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from .wording import clean
+from .wording import clean, clip
 
 Tone: TypeAlias = Literal["plain", "info", "good", "warning", "error"]
 
@@ -25,6 +25,8 @@ _RGB: dict[Tone, str] = {
     "warning": "222,152,20",
     "error": "226,72,61",
 }
+_PLAIN_CHARS = 300_000
+_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
@@ -60,15 +62,21 @@ class View:
         object.__setattr__(self, "text", clean(self.text))
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/html": page(self.html), "text/plain": self.text}
+        # Whatever shows only the plain text is spared a second copy of a huge answer.
+        text = clip(self.text, _PLAIN_CHARS) if self.html else self.text
+        return {"text/html": page(self.html), "text/plain": text}
 
 
 def escape(text: str) -> Html:
     """Text as HTML. MathJax does not look across elements, so a span disarms each of its delimiters."""
     if isinstance(text, Html):
         return text
-    escaped = html.escape(clean(text), quote=False)
-    return Html(escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>"))
+    return Html(verbatim(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>"))
+
+
+def verbatim(text: str) -> Html:
+    """Text as HTML in which MathJax finds its delimiters, except inside `pre` and `code`."""
+    return text if isinstance(text, Html) else Html(html.escape(clean(text), quote=False))
 
 
 def join(children: Iterable[str], separator: str = "") -> Html:
@@ -119,7 +127,7 @@ def prose(*children: str) -> Html:
 
 def code(text: str) -> Html:
     style = f"{MONO};background:{tint('plain', 0.14)};padding:1px 4px;border-radius:3px;white-space:pre-wrap"
-    return tag("code", text, style=style)
+    return tag("code", verbatim(text), style=style)
 
 
 def message(text: str) -> Html:
@@ -133,7 +141,21 @@ def code_block(text: str) -> Html:
         "line-height:1.5;white-space:pre-wrap;overflow-wrap:break-word"
     )
     # A parser drops the newline that follows <pre>, so the text's own first one survives.
-    return tag("pre", "\n", text, style=style)
+    return tag("pre", "\n", verbatim(text), style=style)
+
+
+def is_safe_link(url: str) -> bool:
+    return bool(_SAFE_LINK.match(url))
+
+
+def link_opening(url: str, title: str = "") -> Html:
+    """The start tag of a link, whose tooltip tells where it leads. An unsafe address leads nowhere."""
+    if not is_safe_link(url):
+        return opening("a")
+    style = f"color:{tint('info')};text-decoration:underline"
+    return opening(
+        "a", href=url, title=f"{title} {url}".strip(), target="_blank", rel="noopener noreferrer", style=style
+    )
 
 
 def badge(text: str, tone: Tone = "plain") -> Html:

@@ -31,6 +31,19 @@ def aligned(text: str) -> str:
     return "\n".join(lines)
 
 
+def open_fence(text: str) -> str:
+    """The fence, with its language, of the code block in which the text ends; blank if it ends in none."""
+    if "```" not in text and "~~~" not in text:
+        return ""
+    opening = None
+    for line in text.split("\n"):
+        if opening is None:
+            opening = _OPENING.match(line)
+        elif _closes(line, opening[2], len(opening[1])):
+            opening = None
+    return opening.string[opening.start(2) :] if opening else ""
+
+
 def code_blocks(text: str) -> list[tuple[str, str]]:
     """The language and the code of each fenced block."""
     from markdown_it import MarkdownIt

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from .notebook import NotebookScreen, in_kernel
+from .notebook import NotebookScreen, StoppableScreen, in_kernel
 from .terminal import TerminalScreen
 from .views import Drawable
 
@@ -33,7 +33,12 @@ class Live:
     """
 
     def __init__(self, *, background: bool = False, on_stop: Callable[[], object] | None = None) -> None:
-        self._screen = NotebookScreen(background, on_stop) if in_kernel() else TerminalScreen(background)
+        self._screen: NotebookScreen | StoppableScreen | TerminalScreen
+        if not in_kernel():
+            self._screen = TerminalScreen(background)
+        else:
+            # Background work keeps to its first outputs, since a later one could land in another cell.
+            self._screen = StoppableScreen(on_stop) if on_stop else NotebookScreen(paged=not background)
         # ipykernel keeps the cell that an output belongs to in a context variable.
         self._context = contextvars.copy_context()
         self._throttle = Throttle(self._draw)

@@ -3,39 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from .elements import (
-    CELL,
-    ROW,
-    RULE,
-    SCROLL,
-    TABLE,
-    Html,
-    code,
-    code_block,
-    escape,
-    opening,
-    prose,
-    tag,
-    tint,
-)
+from . import elements as el
+from .elements import CELL, ROW, RULE, SCROLL, TABLE, Html, tint
 from .fences import aligned
+from .formulas import PLACEHOLDER, Formula, lift
+from .syntax import coloured, lexer_for
+from .tex import safe_tex
 from .wording import clean
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_core import StateCore
-    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
-_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_FORMULA = re.compile(r"\\\(.{1,500}?\\\)|\\\[.{1,500}?\\\]|\$\$.{1,500}?\$\$", re.DOTALL)
-
+_JSON = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
 _PIPE = re.compile(r"(?<!\\)\|")
+_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _MAX_NESTING = 24
 
 _HEADING = "font-weight:600;line-height:1.3;margin:14px 0 6px;font-size:"
@@ -59,52 +46,38 @@ _STYLES = {
 
 def markdown(text: str) -> Html:
     text = clean(text)
-    if _JSON.match(text):
-        return code_block(text.strip())
-    tokens = _parser().parse(aligned(text))
+    if is_json(text):
+        return el.code_block(coloured(text.strip(), "json"))
+    lifted, formulas = lift(aligned(text))
+    tokens = _parser("://" in text).parse(lifted)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):  # the parser drops whatever lies deeper
-        return prose(text)
-    return Html("".join(_write(tokens)))
+        return el.prose(text)
+    return Html("".join(_Writer(formulas).write(tokens)))
 
 
-def excerpt(text: str, start: int, end: int | None = None) -> str:
-    """Part of some Markdown, which is still code if it begins inside a code block."""
-    in_code = start and (text.count("```", 0, start) % 2 or _JSON.match(text))
-    return ("```\n" if in_code else "") + text[start:end]
-
-
-def last_break(text: str, start: int, end: int) -> int:
-    """The least jarring place to cut between two offsets: after a paragraph, a line or a word."""
-    for gap in ("\n\n", "\n", " "):
-        if (found := text.rfind(gap, start, end)) >= 0:
-            return found + len(gap)
-    return end
+def is_json(text: str) -> bool:
+    return bool(_JSON.match(text))
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser(bare_links: bool) -> MarkdownIt:
+    """The rule for bare links is slow to set up, so a text that has none does without it."""
     from markdown_it import MarkdownIt
 
     class Parser(MarkdownIt):
         def validateLink(self, url: str) -> bool:
-            return bool(_SAFE_LINK.match(url))
+            return el.is_safe_link(url)
+
+        def normalizeLinkText(self, link: str) -> str:
+            return link
 
     # Link definitions would vanish from the text, and one long address could be repeated without limit.
-    parser = Parser("js-default", {"maxNesting": _MAX_NESTING}).disable("reference")
-    parser.inline.ruler.before("escape", "formula", _formula)
+    parser = Parser("js-default", {"maxNesting": _MAX_NESTING, "linkify": bare_links}).disable("reference")
+    if bare_links:
+        assert parser.linkify is not None
+        parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # or setup.py would be a link
     parser.core.ruler.after("block", "surplus_cells", _surplus_cells)
     return parser
-
-
-def _formula(state: StateInline, silent: bool) -> bool:
-    """Keep LaTeX as typed, where Markdown would eat its backslashes, stars and underscores."""
-    found = _FORMULA.match(state.src, state.pos, state.posMax)
-    if found is None:
-        return False
-    if not silent:
-        state.push("text", "", 0).content = found[0]
-    state.pos = found.end()
-    return True
 
 
 def _surplus_cells(state: StateCore) -> None:
@@ -123,29 +96,86 @@ def _surplus_cells(state: StateCore) -> None:
                 cells[-1].content = "|".join(written[len(cells) - 1 :]).strip()
 
 
-def _write(tokens: Iterable[Token]) -> Iterator[str]:
-    for token in tokens:
-        match token.type:
-            case "inline":
-                yield from _write(token.children or ())
-            case "text" | "text_special":
-                yield escape(token.content)
-            case "softbreak" | "hardbreak":
-                yield "<br>"
-            case "code_inline":
-                yield code(token.content)
-            case "fence" | "code_block":
-                yield code_block(token.content.rstrip("\n"))
-            case "link_open":
-                yield opening("a", **_link(token.attrs["href"]))
-            case "image":
-                yield tag("a", f"[image: {token.content or token.attrs['src']}]", **_link(token.attrs["src"]))
-            case "table_open":
-                yield opening("div", style=SCROLL) + _start(token)
-            case "table_close":
-                yield "</table></div>"
-            case _ if not token.hidden:
-                yield f"</{token.tag}>" if token.nesting < 0 else _start(token)
+class _Writer:
+    """Writes tokens as HTML, and puts back the formulas that were lifted out."""
+
+    def __init__(self, formulas: Sequence[Formula]) -> None:
+        self._formulas = formulas
+        self._numbers: list[int | None] = []  # the last item's number in each open list
+
+    def write(self, tokens: Sequence[Token]) -> Iterator[str]:
+        for position, token in enumerate(tokens):
+            match token.type:
+                case "inline":
+                    yield from self.write(token.children or ())
+                case "text" | "text_special":
+                    yield from self._text(token.content)
+                case "softbreak" | "hardbreak":
+                    yield " " if self._is_beside_block(tokens, position) else "<br>"
+                case "code_inline":
+                    yield el.code(self._source(token.content))
+                case "fence" | "code_block":
+                    yield self._code(token)
+                case "link_open":
+                    yield self._link(token, "href")
+                case "image":
+                    label = f"[image: {self._source(token.content) or token.attrs['src']}]"
+                    yield f"{self._link(token, 'src')}{el.escape(label)}</a>"
+                case "table_open":
+                    yield el.opening("div", style=SCROLL) + _start(token)
+                case "table_close":
+                    yield "</table></div>"
+                case "ordered_list_open":
+                    self._numbers.append(None)
+                    yield _start(token)
+                case "ordered_list_close":
+                    self._numbers.pop()
+                    yield "</ol>"
+                case "list_item_open" if token.info:
+                    yield self._numbered_item(int(token.info))
+                case _ if not token.hidden:
+                    yield f"</{token.tag}>" if token.nesting < 0 else _start(token)
+
+    def _is_beside_block(self, tokens: Sequence[Token], position: int) -> bool:
+        """A displayed formula breaks the line by itself."""
+        before = "".join(token.content for token in tokens[max(0, position - 1) : position])
+        after = "".join(token.content for token in tokens[position + 1 : position + 2])
+        beside = PLACEHOLDER.fullmatch(before[before.rfind("\x02") :]), PLACEHOLDER.match(after)
+        return any(found and self._formulas[int(found[1])].display for found in beside)
+
+    def _source(self, text: str) -> str:
+        return PLACEHOLDER.sub(lambda found: self._formulas[int(found[1])].source, text)
+
+    def _text(self, text: str) -> Iterator[str]:
+        for position, part in enumerate(PLACEHOLDER.split(text)):
+            if position % 2:
+                yield _formula(self._formulas[int(part)])
+            else:
+                yield "<br>".join(map(el.escape, _LINE_BREAK.split(part)))
+
+    def _code(self, token: Token) -> Html:
+        """What follows a fence is shown too, unless it is only the name of a language."""
+        info = self._source(token.info).strip()
+        code = coloured(self._source(token.content).rstrip("\n"), info.partition(" ")[0])
+        return el.join(["" if not info or lexer_for(info) else el.muted(info), el.code_block(code)])
+
+    def _link(self, token: Token, attribute: str) -> Html:
+        return el.link_opening(str(token.attrs[attribute]), self._source(str(token.attrs.get("title", ""))))
+
+    def _numbered_item(self, number: int) -> str:
+        """Markdown counts on from the first item, which would falsify a list of years or of chosen steps."""
+        last, self._numbers[-1] = self._numbers[-1], number
+        return "<li>" if last is None or number in (last, last + 1) else f'<li value="{number}">'
+
+
+def _formula(formula: Formula) -> Html:
+    """MathJax typesets this in the browser. TeX that may not be typeset is shown as it was written."""
+    tex = formula.tex and safe_tex(formula.tex)
+    if not tex:
+        return el.code(formula.source)
+    if formula.display:
+        return el.tag("span", el.verbatim(f"\\[{tex}\\]"), style="display:block;overflow:auto hidden")
+    return el.tag("span", el.verbatim(f"\\({tex}\\)"))
 
 
 def _start(token: Token) -> Html:
@@ -157,17 +187,10 @@ def _start(token: Token) -> Html:
 @lru_cache(256)
 def _styled(name: str, is_heading: bool, style: object, start: object) -> Html:
     """`style` is a cell's alignment, and `start` a list's first number."""
-    return opening(
+    return el.opening(
         name,
         style=_STYLES.get(name, "") + (f";{style}" if style else ""),
         start=str(start),
         # A model's headings do not belong in the notebook's table of contents.
         class_="jp-toc-ignore" if is_heading else "",
     )
-
-
-def _link(address: object) -> dict[str, str]:
-    # Markdown lets a link with a refused or missing address through, as one with an empty address.
-    url = str(address)
-    style = f"color:{tint('info')};text-decoration:underline" if url else ""
-    return {"href": url, "title": url, "target": "_blank", "rel": "noopener noreferrer", "style": style}

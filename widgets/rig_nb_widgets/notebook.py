@@ -11,9 +11,9 @@ from IPython.core.getipython import get_ipython
 from IPython.display import publish_display_data
 
 from . import elements as el
-from .answer import DRAFT_CHARS, closing_view, turn_usage_view, turn_view, turns_view
+from .answer import DRAFT_CHARS, closing_view, reasoning_view, turn_usage_view, turn_view, turns_view
 from .elements import Html, View
-from .markdown import excerpt, last_break
+from .excerpts import excerpt, last_break
 from .state import AnswerState, TurnState
 from .views import Drawable, render
 
@@ -29,67 +29,87 @@ def in_kernel() -> bool:
 class NotebookScreen:
     """One output, and more while a long answer streams.
 
-    The finished part of such an answer stays behind in an output of its own, so it can be read and is not
-    sent again. At the end the first output gets the whole answer and the others are emptied. Background work
-    keeps to one output, since a new one could land in another cell.
+    What is finished stays behind in an output of its own and is not sent again, so the reader can open a fold
+    there and it stays open. A long text fills several outputs; once it ends, the first gets the whole text and
+    the others are emptied.
     """
 
-    def __init__(self, background: bool, on_stop: Callable[[], object] | None) -> None:
-        self._paged = not (background or on_stop)
-        self._stop = _StopButton(on_stop) if on_stop else None
+    def __init__(self, *, paged: bool = True) -> None:
+        self._paged = paged
         self._outputs: list[_Output] = []
-        self._pages = 0  # how many outputs are finished
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._pages = 0  # how many outputs are left behind
+        self._settled = 0  # how many of those are final, unlike the pages of a text that goes on
         self._turn = 0  # the turn in which they end
-        self._text = ""  # and how much of its text they hold
+        self._reasoning = self._text = ""  # and how much of it they hold
 
     def draw(self, state: Drawable) -> int:
         """Send a draft, and return its size."""
         if self._paged and isinstance(state, AnswerState):
-            view = self._turn_pages(state)
-        else:
-            self._rewind()
-            view = render(state, draft=True)
-        sent = self._send(view)
-        if self._stop:
-            self._stop.show()
-        return sent
+            return self._send(self._turn_pages(state))
+        self._rewind()
+        return self._send(render(state, draft=True))
 
     def finish(self, state: Drawable) -> None:
-        self._rewind()
-        self._send(render(state))
-        if self._stop:
-            self._stop.remove()
+        if isinstance(state, AnswerState) and self._still_holds(state.turns):
+            self._rejoin_text()
+            self._send(el.stack([turns_view(state, self._rest(state.turns)), closing_view(state)]))
+        else:
+            self._rewind()
+            self._send(render(state))
 
     def _turn_pages(self, answer: AnswerState) -> View:
         """Leave behind what is finished, and return the draft of the rest."""
         turns = list(answer.turns)
-        if self._turn >= len(turns) or not turns[self._turn].text.startswith(self._text):
+        if not self._still_holds(turns):
             self._rewind()  # a retry has taken back what was shown
-        while self._turn < len(turns) - 1 and self._pages < _MAX_PAGES:
-            turn = turns[self._turn]
-            self._leave(el.stack([turn_view(self._rest(turn)), turn_usage_view(answer, turn)]))
-            self._turn, self._text = self._turn + 1, ""
+        while self._turn < len(turns) - 1 and self._settled < _MAX_PAGES:
+            self._rejoin_text()
+            self._settle(
+                el.stack([turn_view(self._rest(turns)[0]), turn_usage_view(answer, turns[self._turn])])
+            )
+            self._turn, self._reasoning = self._turn + 1, ""
 
+        if turns and self._pages < _MAX_PAGES:
+            turn, start = turns[self._turn], len(self._text)
+            if turn.reasoning and not self._reasoning and (turn.text or turn.calls):
+                self._settle(reasoning_view(turn.reasoning))
+                self._reasoning = turn.reasoning
+            if len(turn.text) - start > _PAGE_CHARS:
+                end = last_break(turn.text, start + _PAGE_CHARS // 2, len(turn.text))
+                self._leave(turn_view(TurnState(text=excerpt(turn.text, start, end))))
+                self._text = turn.text[:end]
+        return el.stack([turns_view(answer, self._rest(turns), draft=True), closing_view(answer)])
+
+    def _still_holds(self, turns: list[TurnState]) -> bool:
+        """Whether what was left behind is still how the answer begins."""
+        if self._turn >= len(turns):
+            return False
+        turn = turns[self._turn]
+        reasoning_holds = turn.reasoning.strip() == self._reasoning.strip() if self._reasoning else True
+        came_late = bool(turn.reasoning and self._text and not self._reasoning)
+        return reasoning_holds and not came_late and turn.text.startswith(self._text)
+
+    def _rest(self, turns: list[TurnState]) -> list[TurnState]:
+        """The turns without what was left behind."""
         rest = turns[self._turn :]
         if rest:
-            text, start = rest[0].text, len(self._text)
-            if len(text) - start > _PAGE_CHARS and self._pages < _MAX_PAGES:
-                end = last_break(text, start + _PAGE_CHARS // 2, len(text))
-                reasoning = "" if start else rest[0].reasoning
-                self._leave(turn_view(TurnState(reasoning=reasoning, text=excerpt(text, start, end))))
-                self._text = text[:end]
-            rest[0] = self._rest(rest[0])
-        return el.stack([turns_view(answer, rest, draft=True), closing_view(answer)])
-
-    def _rest(self, turn: TurnState) -> TurnState:
-        return replace(turn, reasoning="", text=excerpt(turn.text, len(self._text))) if self._text else turn
+            reasoning = "" if self._reasoning else rest[0].reasoning
+            rest[0] = replace(rest[0], reasoning=reasoning, text=excerpt(rest[0].text, len(self._text)))
+        return rest
 
     def _leave(self, view: View) -> None:
         self._send(view)
         self._pages += 1
 
-    def _rewind(self) -> None:
-        self._pages, self._turn, self._text = 0, 0, ""
+    def _settle(self, view: View) -> None:
+        self._leave(view)
+        self._settled = self._pages
+
+    def _rejoin_text(self) -> None:
+        self._pages, self._text = self._settled, ""
 
     def _send(self, view: View) -> int:
         if self._pages == len(self._outputs):
@@ -98,6 +118,45 @@ class NotebookScreen:
         for output in later:
             output.send(_BLANK._repr_mimebundle_())
         return len(view.html) if current.send(view._repr_mimebundle_()) else 0
+
+
+class StoppableScreen:
+    """Work that outlives its cell, in a widget with a Stop button. It ends as a plain output.
+
+    A page that was reloaded meanwhile no longer gets updates of plain outputs. It keeps the widget, which is
+    therefore left showing the last state.
+    """
+
+    def __init__(self, on_stop: Callable[[], object]) -> None:
+        import ipywidgets
+
+        from .markup import Markup, SavedCopy
+
+        self._on_stop = on_stop
+        self._plain, self._controls = _Output(), _Output()
+        self._markup, self._copy = Markup(), SavedCopy()
+        self._button = ipywidgets.Button(description="Stop", layout={"width": "80px"})
+        self._button.on_click(self._clicked)
+        self._widget = ipywidgets.VBox([self._copy.hider, self._markup, self._button])
+
+    def draw(self, state: Drawable) -> int:
+        view = render(state, draft=True)
+        self._markup.show(view.html)
+        self._plain.send(self._copy.view(view, "Run the cell again to go on.")._repr_mimebundle_())
+        self._controls.send(self._widget._repr_mimebundle_() | _BLANK._repr_mimebundle_())
+        return 2 * len(view.html)
+
+    def finish(self, state: Drawable) -> None:
+        view = render(state)
+        self._plain.send(view._repr_mimebundle_())
+        self._controls.send(_BLANK._repr_mimebundle_())
+        self._markup.show(view.html)
+        self._button.layout.display = "none"
+        self._on_stop = lambda: None  # the widget lives on, and must not keep the work's data alive
+
+    def _clicked(self, _: object) -> None:
+        self._button.description, self._button.disabled = "Stopping…", True
+        self._on_stop()
 
 
 class _Output:
@@ -112,27 +171,3 @@ class _Output:
         publish_display_data(bundle, transient={"display_id": self._id}, update=self._shown is not None)
         self._shown = bundle
         return True
-
-
-class _StopButton:
-    """A widget in an output of its own. Once removed, it leaves no trace in the saved notebook."""
-
-    def __init__(self, on_stop: Callable[[], object]) -> None:
-        import ipywidgets
-
-        self._on_stop = on_stop
-        self._output = _Output()
-        self._button = ipywidgets.Button(description="Stop", layout={"width": "auto", "padding": "0 14px"})
-        self._button.on_click(self._clicked)
-
-    def show(self) -> None:
-        self._output.send(self._button._repr_mimebundle_() | _BLANK._repr_mimebundle_())
-
-    def remove(self) -> None:
-        self._output.send(_BLANK._repr_mimebundle_())
-        for widget in (self._button.layout, self._button.style, self._button):
-            widget.close()
-
-    def _clicked(self, _: object) -> None:
-        self._button.description, self._button.disabled = "Stopping…", True
-        self._on_stop()

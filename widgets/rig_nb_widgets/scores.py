@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from . import elements as el
@@ -12,6 +13,9 @@ from .scores_state import Confusion, ModelScore, ScoresState, Share
 from .wording import clip, count, dollars, dotted, duration, lines, one_line
 
 _CHANCE = 0.05
+_WIDEST_INTERVAL = 0.3  # that still supports a verdict
+_FEWEST_ROWS = 20
+_WANTED_MARGIN = 0.1
 _MATRIX_SIDE = 9
 _PAIRS_SHOWN = 8
 _NOTHING = View(Html(), "")
@@ -56,7 +60,7 @@ def plot_view(state: ScoresState) -> View:
     left_out = ", ".join(model.name for model, _, x in placed if x is None)
     note = f"Not drawn, as the {measure} is unknown: {left_out}" if left_out else ""
     key = "Lines are 95% intervals."
-    if len(points) > 1:
+    if len(points) > 1 and not _has_too_few_rows(state):
         key += " Blue is the most accurate, or within chance of it."
     html = el.join(
         [_title(title), scatter(points, state.baseline, measure, write), el.muted(lines(key, note))]
@@ -124,6 +128,8 @@ def _verdict(state: ScoresState) -> View:
     if not state.scored:
         return _NOTHING
     (best, top), *others = state.scored
+    if _has_too_few_rows(state):
+        return _no_verdict(state)
     leads = bool(others) and top.value - others[0][1].value > 1e-12
     among = " of those that finished" if len(state.scored) < len(state.models) else ""
     verb = f"is the most accurate{among}:" if leads else "scores"
@@ -133,7 +139,11 @@ def _verdict(state: ScoresState) -> View:
         lead = f"Its lead of {100 * (top.value - share.value):.1f} points over {second.name}"
         judged = "could be chance" if _may_be_best(second) else "is more than chance"
         rest.append(f"{lead} {judged} ({_p(second.p_value or 0)})." if leads else f"So does {second.name}.")
-    close = [pair for pair in state.scored if _may_be_best(pair[0]) and pair[0].cost is not None]
+    close = [
+        (model, share)
+        for model, share in state.scored
+        if _may_be_best(model) and model.cost is not None and share.low > state.baseline
+    ]
     cheapest, share = min(close, key=lambda pair: pair[0].cost or 0, default=(best, top))
     if cheapest is not best:
         rest.append(
@@ -147,6 +157,25 @@ def _verdict(state: ScoresState) -> View:
         )
     html = el.callout("info" if useful else "warning", el.strong(headline), *(f"\n{line}" for line in rest))
     return View(html, lines(headline, *rest))
+
+
+def _has_too_few_rows(state: ScoresState) -> bool:
+    _, top = state.scored[0]
+    return state.rows < _FEWEST_ROWS or top.high - top.low > _WIDEST_INTERVAL
+
+
+def _no_verdict(state: ScoresState) -> View:
+    """With few rows every gap could be chance, which is no reason to take the cheapest model."""
+    best, top = state.scored[0]
+    headline = "Too few rows to tell."
+    score = f"{best.name} scores {_percent(top.value)}, but its true accuracy may be anywhere in {_interval(top)}."
+    # An interval narrows with the square root of the rows. Near 0% or 100%, a few rows understate its width.
+    middle, half = (top.low + top.high) / 2, (top.high - top.low) / 2
+    needed = max(1.96**2 * middle * (1 - middle), state.rows * half**2) / _WANTED_MARGIN**2
+    rows = max(math.ceil(needed / 10) * 10, 2 * _FEWEST_ROWS)
+    advice = f"About {rows:,} labelled rows would tell it to within 10 points, and close models need more."
+    html = el.callout("warning", el.strong(headline), f"\n{score}\n{advice}")
+    return View(html, lines(headline, score, advice))
 
 
 def _gauge(share: float, tone: Tone) -> Html:

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-if TYPE_CHECKING:
-    from rig_nb_providers.types.response import Usage
+from rig_nb_providers.types.response import Usage
 
 AnswerStatus: TypeAlias = Literal["running", "done", "failed", "interrupted"]
 CallStatus: TypeAlias = Literal[
@@ -42,6 +41,25 @@ class CallState:
 
 
 @dataclass(slots=True)
+class SourceLink:
+    """A page that an answer cites. `ends` are the offsets in the answer's text of the words that it supports."""
+
+    url: str
+    title: str = ""
+    ends: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class SearchState:
+    """A web search that the provider ran. `on_google` asks for each query to link to Google's results."""
+
+    queries: list[str]
+    found: list[SourceLink] = field(default_factory=list)
+    error: str = ""
+    on_google: bool = False
+
+
+@dataclass(slots=True)
 class TurnState:
     """One reply from a model, and the tool calls that it made.
 
@@ -59,6 +77,8 @@ class TurnState:
     latency: float | None = None
     finish_reason: str | None = None
     replayed_on: datetime | None = None
+    searches: list[SearchState] = field(default_factory=list)
+    sources: list[SourceLink] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -80,6 +100,11 @@ class AnswerState:
     latency: float | None = None
     prompt: str = ""  # shown only in a comparison of several prompts, as a group's heading
     label: str = ""  # tells apart cards of one model, such as "sample 2"
+    history: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # speaker and text of what went before the prompt
+    was_sent: bool = False  # so its cost is stated, known or not
+    error_is_raised: bool = False  # so it follows the output, which need not say it too
 
 
 @dataclass(slots=True)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .answer import call_view, closing_view, ending_view, images_view, turn_usage_view
+from .sources import search_view, sources_view
 from .state import AnswerState, JobState
 from .views import Drawable, render
-from .wording import clean
+from .wording import clean, lines
 
 _PROGRESS_INTERVAL = 5.0
 
@@ -63,11 +64,14 @@ def _pieces(answer: AnswerState, finished: bool) -> Iterator[tuple[str, str]]:
     for number, turn in enumerate(answer.turns):
         yield f"{number} reasoning", turn.reasoning and f"[reasoning] {turn.reasoning}"
         yield f"{number} text", turn.text
+        yield f"{number} searches", lines(*(search_view(search).text for search in turn.searches))
+        yield f"{number} sources", sources_view(turn.sources).text
         yield f"{number} images", images_view(turn.images, draft=True).text
         for position, call in enumerate(turn.calls):
             if finished or call.status != "running":
                 yield f"{number} call {position}", call_view(call).text + "\n"
-        yield f"{number} ending", ending_view(turn).text
+        if turn is not answer.turns[-1] or (finished and not answer.error):
+            yield f"{number} ending", ending_view(turn).text
         if len(answer.turns) > 1 and (finished or turn is not answer.turns[-1]):
             yield f"{number} usage", turn_usage_view(answer, turn).text
     streamed = answer.turns[-1].text if answer.turns else ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.costs import dollars as dollars
 
 if TYPE_CHECKING:
@@ -12,19 +13,22 @@ if TYPE_CHECKING:
 
 # Colour codes go whole; other escape sequences are harmless once their control characters are gone.
 _CONTROLS = re.compile(r"\x1b\[[0-9;]{0,40}m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+_LONGEST_KEY = 4000
 _SURROGATES = re.compile(r"[\ud800-\udfff]")
 
 
 def clean(text: str) -> str:
-    """Text that cannot steer a terminal or reverse its neighbours, and that UTF-8 can encode."""
+    """Text that holds no key, cannot steer a terminal or reverse its neighbours, and that UTF-8 can encode."""
     if text.replace("\n", " ").isprintable():  # most text, and far quicker to tell
-        return text
+        return scrub(text)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _SURROGATES.sub("\ufffd", _CONTROLS.sub("", text))
+    return scrub(_SURROGATES.sub("\ufffd", _CONTROLS.sub("", text)))
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) <= limit:
+        return text
+    return scrub(text[: limit + _LONGEST_KEY])[: limit - 1] + "…"  # a key that is cut would not be recognised
 
 
 def one_line(text: str, limit: int) -> str:

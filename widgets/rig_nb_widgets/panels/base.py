@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +16,12 @@ from rig_nb_providers.types.errors import RigError
 from .. import elements as el
 from ..elements import Html, Tone, View
 from ..live import Live
+from ..markup import Markup, SavedCopy, style_sheet
 from ..notebook import in_kernel
 from ..wording import clean, lines
+
+DOUBLE_CLICK_SECONDS = 0.5
+_RESTING = "rig-nb-resting"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +41,7 @@ class Panel:
 
     Callbacks run on the thread that handles clicks, so they must return at once. One that raises has its
     message shown in the panel. Widgets die with their kernel, so what matters in a panel is also kept in a
-    folded output of plain HTML beneath it.
+    plain output before it, which shows once the widget has gone.
     """
 
     instead: str  # what to do in a terminal
@@ -44,9 +49,12 @@ class Panel:
     def __init__(self, title: str) -> None:
         self._title = title
         self._message = Markup()
-        self._copy: Live | None = None
+        self._copy = SavedCopy()
+        self._copy_output: Live | None = None
+        self._resting = False
+        self._single_clicks: list[w.Button] = []
         layout = {"border": el.RULE, "padding": "8px 12px", "margin": "4px 20px 4px 0"}
-        self.widget = w.VBox(layout=layout)
+        self.widget = w.VBox(layout=layout).add_class("rig-nb-panel")
 
     def notify(self, text: str, tone: Tone = "info") -> None:
         """Show a line in the panel until the user's next action. Safe from any thread."""
@@ -60,24 +68,61 @@ class Panel:
         if not in_kernel():
             print(lines(f"{self._title}: this panel needs a notebook. {self.instead}", self.snapshot().text))
             return
-        note = f"{self._title}: run the cell to use this panel."
-        publish_display_data(self.widget._repr_mimebundle_() | View(el.muted(note), note)._repr_mimebundle_())
-        self._copy = Live(background=True)
+        self._copy_output = Live(background=True)
         self._keep_copy()
+        publish_display_data(self.widget._repr_mimebundle_() | {"text/html": "", "text/plain": ""})
 
     def _keep_copy(self) -> None:
-        if self._copy is not None:
-            view = self.snapshot()
-            summary = el.tag("span", "Copy kept in the notebook", style=el.SMALL)
-            self._copy.update(View(view.html and el.fold(summary, view.html), view.text))
+        if self._copy_output is not None:
+            view = el.stack([View(el.heading(self._title), self._title), self.snapshot()])
+            self._copy_output.update(
+                self._copy.view(view, "Run the cell for any later work, and to use the panel.")
+            )
+
+    def _lay_out(self, *children: w.Widget) -> None:
+        resting = style_sheet(f".{_RESTING}{{pointer-events:none;opacity:0.6}}")
+        self.widget.children = [*children, self._copy.hider, resting]
 
     def _header(self, *controls: w.Widget) -> w.Widget:
         return row(Markup(el.heading(self._title), grow=True), *controls)
 
     def _button(self, label: str, action: Callable[[], object], *, primary: bool = False) -> w.Button:
-        button = w.Button(description=label, button_style="primary" if primary else "", layout=_SNUG)
+        button = _plain_button(label, primary)
         button.on_click(self._handler(action))
         return button
+
+    def _single_click_button(
+        self, label: str, action: Callable[[], object], *, primary: bool = False
+    ) -> w.Button:
+        """A button whose click changes what is on show, so that a second one would act on something unseen.
+
+        After a click, all such buttons of the panel rest for the length of a double click. They are not
+        disabled, which would take the keyboard's focus away.
+        """
+
+        def act(_: object) -> None:
+            if not self._resting:
+                self._handler(action)(None)
+                self._rest()
+
+        button = _plain_button(label, primary)
+        button.on_click(act)
+        self._single_clicks.append(button)
+        return button
+
+    def _rest(self) -> None:
+        def wake() -> None:
+            self._resting = False
+            for button in self._single_clicks:
+                button.remove_class(_RESTING)
+
+        if DOUBLE_CLICK_SECONDS:
+            self._resting = True
+            for button in self._single_clicks:
+                button.add_class(_RESTING)
+            timer = threading.Timer(DOUBLE_CLICK_SECONDS, wake)
+            timer.daemon = True
+            timer.start()
 
     def _model_box(self, placeholder: str, suggestions: Sequence[str], add: Callable[[str], object]) -> Any:
         """A box for the name of a model that is not on offer."""
@@ -113,22 +158,9 @@ class Panel:
             )
 
 
-_SNUG = {"width": "auto", "flex": "0 0 auto", "padding": "0 14px"}
-
-
-class Markup(w.HTML):  # type: ignore[misc]
-    """A widget that shows a view's HTML, and takes no room when there is none."""
-
-    def __init__(self, html: str = "", *, grow: bool = False) -> None:
-        super().__init__(
-            layout={"margin": "0 2px", "min_width": "0", "flex": "1 1 0" if grow else "0 0 auto"}
-        )
-        self.show(html)
-
-    def show(self, html: str) -> None:
-        # Without the grid, a long line or a wide table would widen the widget instead of fitting in it.
-        style = "display:grid;grid-template-columns:minmax(0,1fr);height:100%"
-        self.value = el.tag("div", el.page(html), style=style) if html else ""
+def _plain_button(label: str, primary: bool) -> w.Button:
+    layout = {"width": "auto", "flex": "0 0 auto", "padding": "0 14px"}
+    return w.Button(description=label, button_style="primary" if primary else "", layout=layout)
 
 
 def row(*children: w.Widget, **layout: Any) -> w.Box:
@@ -144,7 +176,3 @@ def grid(*children: w.Widget, least: int) -> w.GridBox:
 def text_box(kind: type[w.Widget], placeholder: str, *, width: str = "auto", **options: Any) -> Any:
     # Sent once, on leaving the box, a value always reaches the kernel before the click that follows it.
     return kind(placeholder=placeholder, continuous_update=False, layout={"width": width}, **options)
-
-
-def set_visible(widget: w.Widget, visible: bool) -> None:
-    widget.layout.display = None if visible else "none"

@@ -11,18 +11,14 @@ from .. import elements as el
 from ..answer import file_badges
 from ..elements import View
 from ..live import Throttle
+from ..markup import Markup, set_visible
 from ..state import AnswerState, Question
 from ..views import render
 from ..wording import count
-from .base import Markup, ModelChoice, Panel, row, set_visible, text_box
+from .base import ModelChoice, Panel, row, text_box
+from .uploader import Upload, Uploader
 
 _PAGE = 20
-
-
-@dataclass(frozen=True, slots=True)
-class Upload:
-    name: str
-    data: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +38,8 @@ class ChatPanel(Panel):
     - `on_retry(message)` does the same in place of the last exchange. The message has the model now picked.
     - `on_stop()` cancels the answer, which must then end with the status "interrupted".
     - `on_approve(approved)` decides the first tool call whose status is "awaiting_approval".
+    - `on_clear()` forgets the conversation.
+    - `check_upload(upload)` raises if a file cannot be sent, and `name_of(typed)` gives a model's full name.
 
     `history` is the conversation so far, and `variable` the name under which the notebook can reach it.
     `suggestions` complete the name of another model.
@@ -58,12 +56,18 @@ class ChatPanel(Panel):
         on_retry: Callable[[ChatMessage], object],
         on_stop: Callable[[], object],
         on_approve: Callable[[bool], object],
+        on_clear: Callable[[], object] = lambda: None,
+        check_upload: Callable[[Upload], object] = lambda _: None,
+        max_upload_bytes: int,
+        name_of: Callable[[str], str] = str,
         history: Sequence[tuple[ChatMessage, AnswerState]] = (),
         suggestions: Sequence[str] = (),
         variable: str = "",
     ) -> None:
         super().__init__("Chat")
         self._on_send, self._on_retry, self._on_approve = on_send, on_retry, on_approve
+        self._on_clear, self._check_upload, self._name_of = on_clear, check_upload, name_of
+        self._uploading = False
         self._throttle = Throttle(self._draw)
         self._past = [_exchange_view(*exchange) for exchange in history[:-1]]
         self._last = history[-1] if history else None
@@ -79,15 +83,24 @@ class ChatPanel(Panel):
         self._earlier.layout.align_self = "center"
         self._history, self._current, self._attached = Markup(), Markup(), Markup(grow=True)
         self._approval = row(
-            self._button("Approve", lambda: self._decide(True), primary=True),
-            self._button("Deny", lambda: self._decide(False)),
+            self._single_click_button("Approve", lambda: self._decide(True), primary=True),
+            self._single_click_button("Deny", lambda: self._decide(False)),
         )
         self._input = text_box(w.Textarea, "Write a message, then Tab and Enter to send", rows=3)
         self._send = self._button("Send", self._submit, primary=True)
         self._stop = self._button("Stop", on_stop)
-        self._retry = self._button("Retry", self._resubmit)
-        self._picker = w.FileUpload(description="Attach", multiple=True, layout={"width": "auto"})
-        self._on_change(self._picker, self._attach)
+        self._retry = self._single_click_button("Retry", self._resubmit)
+        self._picker = Uploader(
+            max_upload_bytes, self._attach, lambda reason: self.notify(reason, "error"), self._set_uploading
+        )
+        self._new = self._button("New chat", lambda: set_visible(self._clearing, True))
+        self._clearing = row(
+            Markup(el.muted("Forget this conversation?")),
+            self._button("Forget it", self._clear),
+            self._button("Keep it", lambda: set_visible(self._clearing, False)),
+            justify_content="flex-end",
+        )
+        set_visible(self._clearing, False)
         self._detach = self._button("Remove files", lambda: self._set_uploads([]))
 
         # A reversed column keeps its scroll position at the bottom as the text grows.
@@ -96,8 +109,9 @@ class ChatPanel(Panel):
             layout={"flex_flow": "column-reverse", "max_height": "480px", "overflow": "hidden auto"},
         )
         where = el.muted("The conversation is in ", el.code(variable)) if variable else ""
-        self.widget.children = [
-            self._header(self._model, self._model_box("Another model…", suggestions, self._pick)),
+        self._lay_out(
+            self._header(self._model, self._model_box("Another model…", suggestions, self._pick), self._new),
+            self._clearing,
             transcript,
             self._approval,
             self._message,
@@ -105,7 +119,7 @@ class ChatPanel(Panel):
             row(
                 self._send, self._stop, self._retry, self._picker, self._detach, self._attached, Markup(where)
             ),
-        ]
+        )
         self._set_uploads([])
         self._draw_history()
         self._draw()
@@ -126,14 +140,15 @@ class ChatPanel(Panel):
     def _busy(self) -> bool:
         return self._last is not None and self._last[1].status == "running"
 
-    def _pick(self, name: str) -> None:
+    def _pick(self, typed: str) -> None:
+        name = self._name_of(typed)
         if name not in (value for _, value in self._model.options):
             self._model.options = [*self._model.options, (name, name)]
         self._model.value = name
 
     def _submit(self) -> None:
         message = ChatMessage(self._input.value, self._model.value, tuple(self._uploads))
-        if self._busy or not (message.text.strip() or message.uploads):
+        if self._busy or self._uploading or not (message.text.strip() or message.uploads):
             return
         self._start(self._on_send, message, [*self._past, _exchange_view(*self._last)] if self._last else [])
         self._input.value = ""
@@ -177,14 +192,27 @@ class ChatPanel(Panel):
             set_visible(self._approval, False)
         self._on_approve(approved)
 
-    def _attach(self) -> None:
-        if files := self._picker.value:
-            self._set_uploads(self._uploads + [Upload(f.name, bytes(f.content)) for f in files])
+    def _clear(self) -> None:
+        set_visible(self._clearing, False)
+        if not self._busy:
+            self._on_clear()
+            self._past, self._last = [], None
+            self._draw_history()
+            self._throttle.flush()
+
+    def _attach(self, upload: Upload) -> None:
+        with self._reporting():
+            self._check_upload(upload)
+            self._set_uploads([*self._uploads, upload])
+
+    def _set_uploading(self, uploading: bool) -> None:
+        if uploading:
+            self.notify("")
+        self._uploading = uploading
+        self._send.disabled = uploading or self._busy
 
     def _set_uploads(self, uploads: list[Upload]) -> None:
         self._uploads = uploads
-        if not uploads:
-            self._picker.value = ()
         self._attached.show(file_badges([upload.name for upload in uploads]))
         set_visible(self._detach, bool(uploads))
 
@@ -204,8 +232,8 @@ class ChatPanel(Panel):
         html = _exchange_view(*self._last, draft=busy).html if self._last else ""
         self._current.show(html)
         set_visible(self._approval, self._offered is not None)
-        self._send.disabled, self._stop.disabled = busy, not busy
-        self._retry.disabled = busy or self._last is None
+        self._send.disabled, self._stop.disabled = busy or self._uploading, not busy
+        self._retry.disabled = self._new.disabled = busy or self._last is None
         if not busy:
             self._keep_copy()
         return len(html)

@@ -14,9 +14,10 @@ from .. import elements as el
 from ..answer import card_view, notes_view
 from ..elements import View
 from ..live import Throttle
+from ..markup import Markup, set_visible
 from ..state import AnswerState, ComparisonState
-from ..wording import clean
-from .base import Markup, ModelChoice, Panel, grid, row, set_visible, text_box
+from ..wording import clean, one_line
+from .base import ModelChoice, Panel, grid, row, text_box
 
 _LABEL = {"description_width": "auto"}
 
@@ -33,6 +34,15 @@ class CompareSettings:
     reasoning: str | None = None  # "off", "low", "medium" or "high"
 
 
+@dataclass(frozen=True, slots=True)
+class Cards:
+    """Answers, the settings that they were asked with, and the position of the one marked best."""
+
+    settings: CompareSettings
+    state: ComparisonState
+    best: int | None = None
+
+
 class ComparePanel(Panel):
     """A form above a card for each answer.
 
@@ -40,9 +50,11 @@ class ComparePanel(Panel):
       until no answer's status is "running".
     - `on_stop()` cancels it, and the unfinished answers must then end with the status "interrupted".
     - `on_frame()` binds the last comparison's DataFrame to a variable and returns that variable's name.
-    - `cell_for(settings)` returns the source of the equivalent cell.
+    - `cell_for(settings)` returns the source of the equivalent cell: of the cards on show, or else of the form.
+    - `on_change(cards)` is told when a comparison ends or its mark changes. Those `cards` can open a panel.
+    - `name_of(typed)` gives a model's full name, and `suggestions` complete one.
 
-    `best` is the position of the answer marked best, or None. `suggestions` complete another model's name.
+    `best` is the position of the answer marked best, or None.
     """
 
     instead = "Here, use %%prompt with --model for each model."
@@ -56,14 +68,18 @@ class ComparePanel(Panel):
         on_stop: Callable[[], object],
         on_frame: Callable[[], str],
         cell_for: Callable[[CompareSettings], str],
+        on_change: Callable[[Cards], object] = lambda _: None,
+        name_of: Callable[[str], str] = str,
+        cards: Cards | None = None,
         suggestions: Sequence[str] = (),
     ) -> None:
         super().__init__("Compare")
-        self.best: int | None = None
+        self.best = cards.best if cards else None
+        self._on_cards, self._name_of = on_change, name_of
         self._on_run, self._on_frame, self._cell_for = on_run, on_frame, cell_for
         self._throttle = Throttle(self._draw)
-        self._state = ComparisonState()
-        self._asked = ""
+        self._state = cards.state if cards else ComparisonState()
+        self._asked = cards.settings if cards else settings
         self._cards: list[w.VBox] = []
 
         self._ticks: dict[str, w.Checkbox] = {}
@@ -82,14 +98,14 @@ class ComparePanel(Panel):
             style=_LABEL,
             layout={"width": "190px"},
         )
-        self._run = self._button("Run", self._start, primary=True)
+        self._run = self._single_click_button("Run", self._start, primary=True)
         self._stop = self._button("Stop", on_stop)
         self._frame = self._button("Get DataFrame", self._bind_frame)
         self._cell = text_box(w.Textarea, "", rows=4, tooltip="The equivalent cell")
         set_visible(self._cell, False)
-        self._grid, self._notes = grid(least=260), Markup()
+        self._caption, self._grid, self._notes = Markup(), grid(least=260), Markup()
 
-        self.widget.children = [
+        self._lay_out(
             self._header(),
             self._models,
             row(self._temperature, self._max_tokens, self._reasoning, grid_gap="0 12px", margin="0 0 4px"),
@@ -103,9 +119,10 @@ class ComparePanel(Panel):
             ),
             self._message,
             self._cell,
+            self._caption,
             self._grid,
             self._notes,
-        ]
+        )
         self._draw()
 
     @property
@@ -136,14 +153,14 @@ class ComparePanel(Panel):
         if self._busy:
             self._throttle.request()
         else:
-            self._throttle.flush()
+            self._changed()
 
     def snapshot(self) -> View:
         if not self._state.answers:
             return el.stack([])
         cards = [card_view(answer, best=i == self.best) for i, answer in enumerate(self._state.answers)]
         answers = View(el.columns(card.html for card in cards), el.stack(cards).text)
-        return el.stack([View(el.prose(el.strong(self._asked)), self._asked), answers])
+        return el.stack([View(el.prose(el.strong(self._asked.prompt)), self._asked.prompt), answers])
 
     @property
     def _busy(self) -> bool:
@@ -159,7 +176,7 @@ class ComparePanel(Panel):
         return self._ticks[choice.name]
 
     def _add_model(self, name: str) -> None:
-        self._offer(ModelChoice(name)).value = True
+        self._offer(ModelChoice(self._name_of(name))).value = True
 
     def _start(self) -> None:
         if self._busy:
@@ -167,7 +184,7 @@ class ComparePanel(Panel):
         settings = self.settings
         before = self._state, self._asked, self.best
         self._state = ComparisonState([AnswerState(model) for model in settings.models])
-        self._asked, self.best = settings.prompt, None
+        self._asked, self.best = settings, None
         try:
             self._on_run(settings)
         except Exception:
@@ -179,13 +196,19 @@ class ComparePanel(Panel):
 
     def _mark(self, position: int) -> None:
         self.best = None if self.best == position else position
+        self._changed()
+
+    def _changed(self) -> None:
+        if not self._busy:
+            with self._reporting():
+                self._on_cards(Cards(self._asked, self._state, self.best))
         self._throttle.flush()
 
     def _bind_frame(self) -> None:
         self.notify(f"The answers are in the variable `{self._on_frame()}`.", "good")
 
     def _show_cell(self) -> None:
-        self._cell.value = self._cell_for(self.settings)
+        self._cell.value = self._cell_for(self._asked if self._state.answers else self.settings)
         set_visible(self._cell, True)
         self._cell.focus()
 
@@ -205,6 +228,7 @@ class ComparePanel(Panel):
             mark.description = "Unmark" if position == self.best else "Mark best"
             mark.disabled = answer.status in ("running", "failed")
             sent += len(html)
+        self._caption.show(el.muted(f"Answers to: {one_line(self._asked.prompt, 200)}") if answers else "")
         self._notes.show(notes_view(self._state.notes).html)
         self._run.disabled, self._stop.disabled = busy, not busy
         self._frame.disabled = busy or not answers

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import ipywidgets as w
 
+from rig_nb_providers.types.errors import InputError
+
 from .. import elements as el
 from ..elements import Html, Tone, View
-from ..wording import clean, clip, count, lines
-from .base import Markup, Panel, grid, row, set_visible, text_box
+from ..markup import Markup, set_visible
+from ..wording import clean, clip, count, dotted, lines
+from .base import Panel, grid, row, text_box
+from .keyboard import Keyboard
 
 _SOURCE_CHARS = 200_000
 _COPIED_ROWS = 50
+_DIGITS = "123456789"
 _MISSING = "(missing)"
 
 
@@ -33,116 +38,210 @@ class ReviewRow:
     label: str  # the row's index label
     source: str
     values: Mapping[str, str]
-    quotes: Mapping[str, str] = field(default_factory=dict)  # evidence by field, highlighted in the source
-    others: Mapping[str, Mapping[str, str]] = field(
-        default_factory=dict
-    )  # values by model; shown if different
+    quotes: Mapping[str, str] = field(default_factory=dict)  # evidence by field
+    marks: Sequence[tuple[int, int]] = ()  # where the evidence stands in the source
+    others: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by model; shown if different
     status: str = "ok"
     error: str = ""
     saved: Mapping[str, str] | None = None  # the fields that `on_save` has stored for this row
+    record: str = ""  # which of its text's records this is, such as "record 2 of 3"
 
 
 class ReviewPanel(Panel):
-    """Pages through `total` rows, and reads only the one on show.
+    """Pages through rows, and reads only the one on show.
 
     - `get_row(position)` returns a row.
-    - `on_save(position, values)` stores every field of a row as the user confirmed or corrected it, or
-      forgets the row if `values` is None. It raises `InputError` to refuse a value, which keeps the user on
-      the row. Leaving an edited row saves it.
+    - `on_save(position, values)` stores fields of a row as the user confirmed or corrected them, or forgets the
+      row if `values` is None. It raises `InputError` to refuse a value, which keeps the user on the row. An
+      edit is saved as soon as it is made.
+    - `on_add(position)`, where a text has many records, makes a blank one beside this and returns its position.
+    - `reviewed()` lists the rows that have been saved, for the notebook's copy.
 
-    `filters` names lists of positions, such as `{"Failures": [3, 17]}`. `hint` is a line at the foot, to say
-    where the corrections can be found.
+    `filters` names lists of positions, such as `{"All rows": range(20), "Failures": [3, 17]}`. The panel opens
+    at the place `start` of the first. A `blind` one shows nothing of any model's answer. `hint` is a line at
+    the foot, to say where the corrections can be found.
     """
 
     instead = "Its .corrections can be read anywhere."
 
     def __init__(
         self,
-        total: int,
+        filters: Mapping[str, Sequence[int]],
         fields: Sequence[ReviewField],
         *,
         get_row: Callable[[int], ReviewRow],
         on_save: Callable[[int, dict[str, str] | None], object],
-        filters: Mapping[str, Sequence[int]] | None = None,
+        on_add: Callable[[int], int] | None = None,
+        reviewed: Callable[[], Sequence[int]] = tuple,
+        start: int = 0,
+        blind: bool = False,
         hint: str = "",
     ) -> None:
         super().__init__("Review")
-        self._get_row, self._on_save = get_row, on_save
-        self._filters: dict[str, Sequence[int]] = {"All rows": range(total), **(filters or {})}
-        self._filter, self._place = "All rows", 0
-        self._loaded: dict[str, str] = {}  # the editors' values when the row was drawn
-        self._saved: dict[int, list[str]] = {}
+        self._get_row, self._on_save, self._reviewed_positions, self._blind = (
+            get_row,
+            on_save,
+            reviewed,
+            blind,
+        )
+        self._filters = dict(filters)
+        self._filter, self._place = next(iter(filters)), start
+        self._loaded: dict[str, str] = {}  # the editors' values when they were last drawn or saved
+        self._drawing = False
+        self._keyed = 0  # how many of this row's menus have been set by a digit
 
-        options = [(f"{name} ({len(rows):,})", name) for name, rows in self._filters.items()]
-        self._menu = w.Dropdown(options=options, tooltip="Rows to show", layout={"width": "auto"})
-        self._number = w.IntText(1, tooltip="Go to", layout={"width": "80px"})
-        self._menu.observe(self._handler_unless(lambda: self._menu.value == self._filter), "value")
-        self._number.observe(self._handler_unless(lambda: self._number.value == self._place + 1), "value")
-        self._previous = self._button("Previous", lambda: self._go(self._filter, self._place - 1))
-        self._next = self._button("Next", lambda: self._go(self._filter, self._place + 1))
-        self._forget = self._button("Undo review", lambda: self._store(None))
+        self._menu = w.Dropdown(
+            options=self._filter_options(), tooltip="Rows to show", layout={"width": "auto"}
+        )
+        self._number = w.IntText(start + 1, tooltip="Go to", layout={"width": "80px"})
+        self._on_edit(self._menu, lambda: self._go(self._menu.value, 0))
+        self._on_edit(self._number, lambda: self._go(self._filter, self._number.value - 1))
+        self._previous = self._button("Previous", lambda: self._step(-1))
+        self._next = self._button("Next", lambda: self._step(1))
+        self._forget = self._button("Undo review", lambda: self._store_and_draw(None))
         self._count, self._source, self._empty = Markup(), Markup(), Markup(el.muted("No rows to show."))
-        self._editors = {field.name: _Editor(field) for field in fields}
-        actions = row(
-            self._button("Save and next", self._confirm, primary=True), self._forget, margin="8px 0 0"
+        self._editors = {field.name: _Editor(field, blind) for field in fields}
+        for editor in self._editors.values():
+            self._on_edit(editor.control, self._save_edits)
+        actions = [self._single_click_button("Save and next", self._confirm, primary=True), self._forget]
+        if on_add:
+            actions += [
+                self._single_click_button("Add record", lambda: self._add(on_add)),
+                self._button("Remove record", lambda: self._store_and_draw(dict.fromkeys(self._editors, ""))),
+            ]
+        editors = [editor.widget for editor in self._editors.values()]
+        self._body = grid(self._source, w.VBox([*editors, row(*actions, margin="8px 0 0")]), least=320)
+        self._keyed_editors = [editor for editor in self._editors.values() if editor.has_digits]
+        digits = "a digit picks a choice, " if self._keyed_editors else ""
+        self._keyboard = Keyboard(
+            f"Click here to use the keyboard: {digits}Enter saves, and ← and → move.",
+            lambda key: self._handler(lambda: self._press(key))(None),
         )
-        self._body = grid(
-            self._source, w.VBox([*(e.widget for e in self._editors.values()), actions]), least=320
-        )
+        self._offers = w.VBox()
 
-        self.widget.children = [
+        self._lay_out(
             self._header(self._menu, self._previous, self._number, self._count, self._next),
+            self._offers,
             self._body,
             self._empty,
             self._message,
+            self._keyboard,
             Markup(el.muted(el.message(hint))),
-        ]
+        )
         self._draw()
 
+    def offer(self, text: str, label: str, action: Callable[[], object]) -> None:
+        """Put a question above the row, with a button that says yes."""
+
+        def accept() -> None:
+            action()
+            set_visible(line, False)
+            self._draw()
+            self._keep_copy()
+
+        line = row(Markup(el.callout("warning", text), grow=True), self._button(label, accept))
+        self._offers.children = [*self._offers.children, line]
+
     def snapshot(self) -> View:
-        if not self._saved:
+        if not (positions := self._reviewed_positions()):
             return el.stack([])
-        header, rows = ["row", *self._editors], list(self._saved.values())[-_COPIED_ROWS:]
-        caption = f"{count(len(self._saved), 'row')} reviewed in this panel"
+        header, shown = ["row", *self._editors], map(self._get_row, positions[-_COPIED_ROWS:])
+        rows = [
+            [row.label, *(clip((row.saved or {}).get(name, ""), 80) for name in self._editors)]
+            for row in shown
+        ]
+        caption = f"{count(len(positions), 'row')} reviewed"
         html = el.join([el.table(header, rows), el.muted(caption)])
         return View(html, lines(el.text_table([header, *rows]), caption))
 
-    def _handler_unless(self, settled: Callable[[], bool]) -> Callable[[object], None]:
-        """Follow the menu and the number box, except when it is `_go` that has set them."""
-        follow = self._handler(
-            lambda: self._go(
-                self._menu.value, self._number.value - 1 if self._menu.value == self._filter else 0
-            )
-        )
-        return lambda change: None if settled() else follow(change)
+    @property
+    def _position(self) -> int:
+        return int(self._filters[self._filter][self._place])
+
+    def _filter_options(self) -> list[tuple[str, str]]:
+        return [(f"{name} ({len(rows):,})", name) for name, rows in self._filters.items()]
+
+    def _on_edit(self, control: w.Widget, action: Callable[[], object]) -> None:
+        """Follow a control, except while the panel itself is setting it."""
+        handle = self._handler(action)
+        control.observe(lambda change: None if self._drawing else handle(change), "value")
+
+    @contextmanager
+    def _setting_controls(self) -> Iterator[None]:
+        self._drawing = True
+        try:
+            yield
+        finally:
+            self._drawing = False
 
     def _values(self) -> dict[str, str]:
-        return {name: editor.control.value for name, editor in self._editors.items()}
+        """A blind panel's menu has no value until one is chosen."""
+        values = {name: editor.control.value for name, editor in self._editors.items()}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _save_edits(self) -> None:
+        """An edit confirms the rest of the row too, unless that was never shown."""
+        values = self._values()
+        if edited := {name: value for name, value in values.items() if value != self._loaded.get(name)}:
+            self._store(edited if self._blind else values)
+            self._loaded = values
+            self._describe(self._get_row(self._position))
 
     def _confirm(self) -> None:
-        self._store(self._values())
+        values = self._values()
+        if unchosen := [name for name in self._editors if name not in values]:
+            raise InputError(f"Choose a value for {', '.join(unchosen)}, or {_MISSING} if the text has none.")
+        self._store(values)
+        self._loaded = values
         if self._next.disabled:
             self.notify("Saved. That was the last row.", "good")
-        else:
-            self._go(self._filter, self._place + 1)
+        self._step(1)
 
     def _store(self, values: dict[str, str] | None) -> None:
-        position = int(self._filters[self._filter][self._place])
-        self._on_save(position, values)
-        self._saved.pop(position, None)
-        if values is not None:
-            self._saved[position] = [self._get_row(position).label, *(clip(v, 80) for v in values.values())]
-        self._draw()
+        self._on_save(self._position, values)
         self._keep_copy()
+
+    def _store_and_draw(self, values: dict[str, str] | None) -> None:
+        self._store(values)
+        self._draw()
+
+    def _add(self, on_add: Callable[[int], int]) -> None:
+        self._save_edits()
+        beside, added = self._position, on_add(self._position)
+        for name, rows in self._filters.items():
+            if beside in rows:
+                after = rows.index(beside) + 1
+                self._filters[name] = [*rows[:after], added, *rows[after:]]
+        with self._setting_controls():
+            self._menu.options = self._filter_options()
+        self._step(1)
+
+    def _press(self, key: str) -> None:
+        if not self._filters[self._filter]:
+            return
+        if key == "Enter":
+            self._confirm()
+        elif key.startswith("Arrow"):
+            self._step(1 if key == "ArrowRight" else -1)
+        elif self._keyed_editors and self._keyed_editors[self._keyed % len(self._keyed_editors)].pick(
+            int(key)
+        ):
+            self._keyed += 1
+            if self._keyed == len(self._editors) == len(self._keyed_editors):
+                self._confirm()
+
+    def _step(self, step: int) -> None:
+        self._go(self._filter, self._place + step)
 
     def _go(self, name: str, place: int) -> None:
         try:
-            if self._loaded and self._values() != self._loaded:
-                self._store(self._values())
+            if self._filters[self._filter]:
+                self._save_edits()  # an edit that was refused is refused again, and the row stays
             self._filter, self._place = name, max(0, min(place, len(self._filters[name]) - 1))
             self._draw()
         finally:
-            self._menu.value, self._number.value = self._filter, self._place + 1
+            with self._setting_controls():
+                self._menu.value, self._number.value = self._filter, self._place + 1
 
     def _draw(self) -> None:
         rows = self._filters[self._filter]
@@ -150,69 +249,94 @@ class ReviewPanel(Panel):
         self._previous.disabled, self._next.disabled = self._place == 0, self._place >= len(rows) - 1
         set_visible(self._body, len(rows) > 0)
         set_visible(self._empty, len(rows) == 0)
-        self._loaded = {}
-        if len(rows) > 0:
-            current = self._get_row(int(rows[self._place]))
-            self._source.show(_source_card(current))
-            for editor in self._editors.values():
-                editor.load(current)
-            self._loaded = self._values()
-            self._forget.disabled = current.saved is None
+        if rows:
+            current = self._get_row(self._position)
+            with self._setting_controls():
+                for editor in self._editors.values():
+                    editor.load(current)
+            self._describe(current)
+            self._loaded, self._keyed = self._values(), 0
+        self._keyboard.shown += 1
+
+    def _describe(self, current: ReviewRow) -> None:
+        """Draw all but the editors, in which the user may be typing."""
+        if self._blind:
+            current = ReviewRow(current.label, current.source, {}, saved=current.saved, record=current.record)
+        self._source.show(_source_card(current, self._editors))
+        self._forget.disabled = current.saved is None
+        for editor in self._editors.values():
+            editor.describe(current)
 
 
 class _Editor:
-    """A field's control, with its evidence and rival values beneath."""
+    """A field's control, with its evidence and other models' values beneath."""
 
-    def __init__(self, field: ReviewField) -> None:
-        self._field = field
+    def __init__(self, field: ReviewField, blind: bool) -> None:
+        self._field, self._blind = field, blind
+        self.has_digits = 0 < len(field.choices) <= len(_DIGITS)
         self._remarks = Markup()
         self.control = (
             w.Dropdown(layout={"width": "auto"}) if field.choices else text_box(w.Textarea, _MISSING)
         )
         self.control.tooltip = field.name
-        label = Markup(el.tag("div", el.strong(field.name), style="font-size:12px;margin-top:6px"))
-        self.widget = w.VBox([label, self.control, self._remarks])
+        keys = zip(_DIGITS, field.choices, strict=False) if self.has_digits else ()
+        legend = el.tag(
+            "span", dotted(*(f"{key} {clip(choice, 24)}" for key, choice in keys)), style=el.SMALL
+        )
+        label = el.tag("div", el.strong(field.name), "\u2003", legend, style="font-size:12px;margin-top:6px")
+        self.widget = w.VBox([Markup(label), self.control, self._remarks])
+
+    def pick(self, digit: int) -> bool:
+        """Take the choice that a digit stands for, if there is one. Zero is a missing value."""
+        if digit <= len(self._field.choices):
+            self.control.index = digit
+        return digit <= len(self._field.choices)
 
     def load(self, current: ReviewRow) -> None:
         name = self._field.name
-        extracted = current.values.get(name, "")
-        value = (current.saved or {}).get(name, extracted)
+        value = (current.saved or {}).get(name, None if self._blind else current.values.get(name, ""))
         if self._field.choices:
-            choices = dict.fromkeys(["", *self._field.choices, value])
+            choices = dict.fromkeys(["", *self._field.choices, value or ""])
             self.control.options = [(choice or _MISSING, choice) for choice in choices]
+            self.control.value = value
         else:
-            self.control.rows = min(6, 1 + value.count("\n") + len(value) // 60)
-        self.control.value = value if self._field.choices else clean(value)
+            self.control.value = text = clean(value or "")
+            self.control.rows = min(6, 1 + text.count("\n") + len(text) // 60)
 
-        rivals = {model: values.get(name, "") for model, values in current.others.items()}
-        remarks = [f"{model}: {rival or _MISSING}" for model, rival in rivals.items() if rival != extracted]
-        if value != extracted:
+    def describe(self, current: ReviewRow) -> None:
+        name = self._field.name
+        extracted = current.values.get(name, "")
+        others = {model: values.get(name, "") for model, values in current.others.items()}
+        remarks = [f"{model}: {other or _MISSING}" for model, other in others.items() if other != extracted]
+        if not self._blind and (current.saved or {}).get(name, extracted) != extracted:
             remarks.insert(0, f"Extracted: {extracted or _MISSING}")
         if quote := current.quotes.get(name):
             remarks.insert(0, f"“{quote}”")
         self._remarks.show(el.muted(lines(*(clip(remark, 300) for remark in remarks))))
 
 
-def _source_card(current: ReviewRow) -> Html:
+def _source_card(current: ReviewRow, fields: Iterable[str]) -> Html:
     tone: Tone = "error" if current.status == "failed" else "warning"
     badges = [] if current.status in ("ok", "") else [el.badge(current.status, tone)]
     if current.saved is not None:
-        whole = current.saved.keys() >= current.values.keys()
-        badges.append(el.badge("reviewed", "good") if whole else el.badge("partly reviewed", "warning"))
-    text = highlight(clip(current.source, _SOURCE_CHARS), current.quotes.values())
+        if current.record and not any(current.saved.values()):
+            badges.append(el.badge("removed", "error"))
+        elif current.saved.keys() >= set(fields):
+            badges.append(el.badge("reviewed", "good"))
+        else:
+            badges.append(el.badge("partly reviewed", "warning"))
+    text = highlight(clip(current.source, _SOURCE_CHARS), current.marks)
     return el.card(
-        el.heading(f"Row {current.label}", *badges),
+        el.heading(f"Row {current.label}", *badges, aside=current.record),
         el.tag("div", el.prose(text), style="max-height:420px;overflow-y:auto"),
         current.error and el.callout(tone, current.error),
     )
 
 
-def highlight(text: str, quotes: Iterable[str]) -> Html:
-    """The text with the first occurrence of each quote marked, whatever its case and spacing."""
-    patterns = (r"\s+".join(map(re.escape, quote.split())) for quote in quotes if quote.strip())
-    spans = sorted(found.span() for pattern in patterns if (found := re.search(pattern, text, re.IGNORECASE)))
+def highlight(text: str, marks: Iterable[tuple[int, int]]) -> Html:
+    """The text with these spans marked. They may overlap."""
     parts, done = [], 0
-    for start, end in spans:
+    for start, end in sorted(marks):
         if end > done:
             marked = el.tag(
                 "span", text[max(start, done) : end], style=f"background:{el.tint('warning', 0.35)}"

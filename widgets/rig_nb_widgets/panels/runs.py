@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 
 from .. import elements as el
+from ..answer import notes_view
 from ..elements import Html, View
 from ..frame import cell_text, frame_view
+from ..markup import Markup
 from ..views import Drawable, render
-from ..wording import clean, count
-from .base import Markup, Panel, row, text_box
+from ..wording import clean, count, dotted
+from .base import Panel, row, text_box
 from .export import write_csv
 
 _PAGE = 10
@@ -32,9 +34,11 @@ class RunsPanel(Panel):
     - `transcript(position)` returns what to show for that row of `frame`: any state, view or list of them,
       such as `[Question(...), AnswerState(...)]`.
 
-    `columns` are the ones listed, and `facets` the ones that get a menu of their values. The search box looks
-    in every column of text, and an export has every column of the rows that match. Column names are unique.
-    `formats` say how to write a listed column's values.
+    - `total(rows)` sums up the rows that match, in a few words.
+
+    `listed` has the same rows as they are to be shown, with its `numeric` columns aligned right. `facets` are
+    the columns of `frame` that get a menu of their values. The search box looks in all that is listed and in
+    every column of text, and an export has every column of the rows that match. Column names are unique.
     """
 
     instead = "Here, rig.runs() gives the log as a frame."
@@ -43,14 +47,15 @@ class RunsPanel(Panel):
         self,
         frame: pd.DataFrame,
         *,
-        columns: Sequence[str],
+        listed: pd.DataFrame,
+        numeric: Sequence[str] = (),
         facets: Sequence[str] = (),
-        formats: Mapping[str, Callable[[Any], str]] | None = None,
+        total: Callable[[pd.DataFrame], str] = lambda _: "",
         transcript: Callable[[int], Drawable],
     ) -> None:
         super().__init__("Runs")
-        self._frame, self._listed, self._transcript = frame, frame[list(columns)], transcript
-        self._formats = formats or {}
+        self._frame, self._listed, self._transcript = frame, listed, transcript
+        self._numeric, self._total_of, self._total = numeric, total, total(frame)
         self._matches = np.arange(len(frame))
         self._start = 0
         self._opened: int | None = None
@@ -69,7 +74,7 @@ class RunsPanel(Panel):
         self._path = text_box(w.Text, "File name", width="160px", value="runs.csv")
         self._count, self._detail = Markup(grow=True), Markup()
 
-        self.widget.children = [
+        self._lay_out(
             self._header(self._search, *self._menus.values()),
             w.Box([self._table], layout={"margin": "6px 0"}),
             row(
@@ -77,11 +82,11 @@ class RunsPanel(Panel):
             ),
             self._message,
             self._detail,
-        ]
+        )
         self._draw()
 
     def snapshot(self) -> View:
-        return frame_view(self._listed, index=False)
+        return el.stack([frame_view(self._listed, index=False), notes_view([self._total_of(self._frame)])])
 
     def _row(self, first: w.Widget) -> w.HBox:
         first.layout = {"flex": f"0 0 {_BUTTON_WIDTH}", "margin": "2px"}
@@ -101,12 +106,13 @@ class RunsPanel(Panel):
                 keep &= self._frame[name].isin([menu.value]).to_numpy(dtype=bool)
         if query := self._search.value.strip():
             found = np.zeros_like(keep)
-            for _, column in self._frame.items():
+            for _, column in (*self._frame.items(), *self._listed.items()):
                 if column.dtype.kind in "OU":
                     hits = column.astype("string").str.contains(query, case=False, regex=False, na=False)
                     found |= hits.to_numpy(dtype=bool)
             keep &= found
         self._matches, self._start = keep.nonzero()[0], 0
+        self._total = self._total_of(self._frame.iloc[self._matches])
         self._draw()
 
     def _turn(self, step: int) -> None:
@@ -135,9 +141,7 @@ class RunsPanel(Panel):
     def _draw(self) -> None:
         positions = self._matches[self._start : self._start + _PAGE]
         page = self._listed.iloc[positions]
-        numeric = [dtype.kind in "iuf" for dtype in page.dtypes]
-        page = page.assign(**{name: page[name].map(write) for name, write in self._formats.items()})
-        self._layout = [_column_style(page[name], right) for name, right in zip(page, numeric, strict=True)]
+        self._layout = [_column_style(page[name], name in self._numeric) for name in page]
         # On a narrow screen the table scrolls sideways rather than squeeze its columns.
         needed = sum(_longest(column) + 3 for _, column in page.items())
         self._table.layout.min_width = f"calc({needed}ch + {_BUTTON_WIDTH})"
@@ -150,8 +154,8 @@ class RunsPanel(Panel):
         for place, line in enumerate(self._rows):
             line.layout.display = None if place < len(positions) else "none"
         end = self._start + len(positions)
-        shown = f"{self._start + 1:,}–{end:,} of {len(self._matches):,}" if end else "No runs to show."
-        self._count.show(el.muted("\u2002", shown))
+        shown = dotted(f"{self._start + 1:,}–{end:,} of {len(self._matches):,}", self._total)
+        self._count.show(el.muted("\u2002", shown if end else "No runs to show."))
         self._previous.disabled, self._next.disabled = self._start == 0, end >= len(self._matches)
 
 
