@@ -60,7 +60,7 @@ def by_default(body):
     if schema := body.get("response_format", {}).get("json_schema"):
         return example_of(schema["schema"])
     for tool in body.get("tools", ()):
-        if tool["function"]["name"] == "final_answer":
+        if tool.get("function", tool).get("name") == "final_answer":
             return Say(calls=[("final_answer", example_of(tool["function"]["parameters"]))])
     return f"You said: {last_text(body)}"
 
