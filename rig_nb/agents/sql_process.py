@@ -48,7 +48,6 @@ def main() -> int:
 
 
 def _answer(request: dict[str, Any], given: mmap.mmap) -> None:
-    sys.modules["pandas"] = None  # type: ignore[assignment]  # Both would import it, which takes most of a second.
     import duckdb
     import pyarrow
 

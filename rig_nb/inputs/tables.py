@@ -1,7 +1,8 @@
-"""Tables of other libraries than pandas: polars, Arrow, DuckDB, Dask, Hugging Face and more, by narwhals."""
+"""Tables of other libraries than pandas: polars, Arrow, DuckDB, Dask, Hugging Face and more."""
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 # By package and class name, so that nothing is imported to tell.
 _TABLES = {
-    "polars": ("DataFrame", "LazyFrame"),
+    "polars": ("DataFrame", "LazyFrame", "Series"),
     "pyarrow": ("Table", "RecordBatch"),
     "duckdb": ("DuckDBPyRelation",),
     "datasets": ("Dataset", "DatasetDict"),
@@ -41,10 +42,22 @@ def is_other_table(value: Any) -> bool:
 
 def to_arrow(table: Any, rows: int | None = None) -> Any:
     """The table's rows, or only the first of them. A lazy table is computed."""
-    frame = _wrapped(table)
-    frame = frame if rows is None else frame.head(rows)
-    if frame.implementation.is_duckdb():
-        return frame.collect("pyarrow").to_native()
+    with extra("frames", f"A {type(table).__name__} of {library_of(table)}"):
+        import pyarrow
+
+    match library_of(table), type(table).__name__:
+        case "datasets", "DatasetDict":
+            raise InputError(f"This dataset has splits ({listed(list(table))}). Give one of them.")
+        case "datasets", _:
+            return table.with_format("arrow")[:rows]
+        case "duckdb", _:
+            return pyarrow.table(table if rows is None else table.limit(rows))
+        case "dask", kind:
+            with warnings.catch_warnings(action="ignore"):  # that there are fewer rows than were asked for
+                frame = table.compute() if rows is None else table.head(rows, npartitions=-1 if rows else 1)
+            frame = frame.to_frame() if kind == "Series" else frame
+            return pyarrow.Table.from_pandas(frame, preserve_index=frame.index.name is not None)
+    frame = _wrapped(table) if rows is None else _wrapped(table).head(rows)
     return (frame.collect() if hasattr(frame, "collect") else frame).to_arrow()
 
 
@@ -64,27 +77,22 @@ def to_pandas(table: Any, rows: int | None = None) -> pd.DataFrame:
 def row_count(table: Any) -> int:
     import narwhals
 
-    frame = _wrapped(table)
-    return int(frame.select(narwhals.len()).collect().item() if hasattr(frame, "collect") else len(frame))
+    if hasattr(type(table), "__len__"):
+        return len(table)
+    return int(_wrapped(table).select(narwhals.len()).lazy().collect().item())
 
 
-def dtypes_of(table: Any) -> dict[str, Any]:
-    return dict(_wrapped(table).collect_schema())
+def dtypes_of(table: Any) -> list[tuple[str, str]]:
+    return [(field.name, str(field.type).removeprefix("large_")) for field in to_arrow(table, 0).schema]
 
 
 def _wrapped(table: Any) -> Any:
     import narwhals
+    import pyarrow
 
-    with extra("frames", f"A {type(table).__name__} of {library_of(table)}"):
-        import pyarrow
-
-    match library_of(table), type(table).__name__:
-        case "datasets", "DatasetDict":
-            raise InputError(f"This dataset has splits ({listed(list(table))}). Give one of them.")
-        case "datasets", _:
-            table = table.with_format("arrow")[:]
-        case "pyarrow", "RecordBatch":
-            table = pyarrow.Table.from_batches([table])
-        case "dask", "Series":
-            table = table.to_frame()
-    return narwhals.from_native(table)
+    if isinstance(table, pyarrow.RecordBatch):
+        table = pyarrow.Table.from_batches([table])
+    wrapped = narwhals.from_native(table, allow_series=True)
+    return (
+        wrapped.alias(wrapped.name or "value").to_frame() if isinstance(wrapped, narwhals.Series) else wrapped
+    )

@@ -242,7 +242,7 @@ def _sample(table: Any) -> Any:
 
 def _described(table: Any) -> str:
     if is_other_table(table) and not instance_of(table, "polars", "DataFrame"):
-        rows, dtypes = row_count(table), list(dtypes_of(table).items())
+        dtypes, rows = dtypes_of(table), row_count(table)
     elif hasattr(table, "columns") and len(table.shape) > 1:
         rows, dtypes = len(table), list(zip(table.columns, table.dtypes, strict=True))
     else:

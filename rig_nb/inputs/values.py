@@ -118,7 +118,7 @@ def _plain(value: Any, above: tuple[int, ...], strict: bool) -> Any:
         return _plain(parts, above, strict)
     if strict and _has_only_a_repr(value):
         raise InputError(
-            f"a {type(value).__name__} has no text of its own. "
+            f"this {type(value).__name__} has no text of its own. "
             "Give what it holds a name, or its repr(...) if that is what the model should read."
         )
     # An address says nothing, and would give the request a new cache key in each process.
@@ -169,9 +169,13 @@ def _csv(table: Any) -> str:
     table = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            cells = [cell_text(cell) for cell in table.iloc[:, position]]
+            cells = [_csv_cell(cell) for cell in table.iloc[:, position]]
             table.isetitem(position, sys.modules["pandas"].array(cells, dtype=object))
     return str(table.to_csv(index=not counts_rows, lineterminator="\n")).removesuffix("\n")
+
+
+def _csv_cell(cell: Any) -> str:
+    return f"[{len(cell):,} bytes]" if isinstance(cell, bytes) and b"\0" in cell else cell_text(cell)
 
 
 def _source(value: Any) -> str:

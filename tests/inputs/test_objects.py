@@ -73,7 +73,7 @@ def test_an_object_with_only_a_repr_is_refused():
     for value in (Handle(), [1, {"a": object()}], (n for n in "ab"), pd.DataFrame(COLUMNS).groupby("city")):
         with pytest.raises(InputError, match="no text of its own"):
             fill("{v}", {"v": value})
-    with pytest.raises(InputError, match="column text: a Handle"):
+    with pytest.raises(InputError, match="column text: this Handle"):
         Rows(as_frame([None, Handle()]), None)
     assert fill("{v}", {"v": [Decimal("1.5"), dt.timedelta(0), 1j]}).text == '["1.5", "0:00:00", "1j"]'
 
@@ -95,8 +95,16 @@ def test_a_lazy_table_means_its_rows(library):
     variables = {"t": table_of(library, COLUMNS)}
     assert fill("{t}", variables).text == f"city,sold\nÅre,{2**62 + 1}\nBern,\n,3"
     assert (
-        fill("{t:schema}", variables).text == "DataFrame of 3 rows and 2 columns\ncity: String\nsold: Int64"
+        fill("{t:schema}", variables).text == "DataFrame of 3 rows and 2 columns\ncity: string\nsold: int64"
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dask_frame_and_a_polars_series_mean_all_their_rows():
+    frame = pd.DataFrame({"n": range(30)})
+    for table in (pytest.importorskip("dask.dataframe").from_pandas(frame, 10), pl.Series("n", range(30))):
+        for template in ("{t}", "{t:head}", "{t:sample}", "{t:schema}"):
+            assert fill(template, {"t": table}).text == fill(template, {"t": frame}).text
 
 
 def test_a_huge_lazy_table_is_not_computed_whole():
