@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from support.server import by_default, last_text
+from support.server import Fail, by_default, last_text
 
 
 @pytest.fixture
@@ -38,6 +38,30 @@ def test_further_interrupts_do_not_unbind_the_result(kernel, release):
     kernel.run("pd.DataFrame.__init__ = make")
     assert cell.traceback == "Interrupted."
     assert kernel.value("out['rig_status'].tolist()") == ["ok"] * 10 + ["pending"] * 10
+
+
+def test_work_that_got_no_answer_leaves_the_variable_alone(kernel, server):
+    kernel.run("dear = rig.model('gpt-4o', prices=rig.Prices(50_000, 50_000))\nout = 'good'")
+    kernel.run("%%extract df --schema a -m {dear} --sample 2 --budget inf\n{text}")
+    cell = kernel.run("%%extract df --schema a -m {dear} --into out\n{text}", answers=["n"], check=False)
+    assert len(cell.questions) == 1 and not cell.ok and kernel.value("out") == "good"
+    server.answer = lambda _: Fail(401)
+    for code in [
+        "%%extract df --schema b -o out\n{text}",
+        "%%extract df --schema b -m gpt-4o -m o3 -o out\n{text}",
+        "%prompt --repeat 2 -o out Hi",
+    ]:
+        assert not kernel.run(code, check=False).ok
+        assert kernel.value("out") == "good", code
+
+
+def test_extracting_into_the_source_twice_leaves_one_whole_column(kernel, release):
+    code = "%%extract df --schema product --into df\n{text}"
+    kernel.run(code, interrupt_when=lambda cell: "10 ok" in cell.text)
+    release.set()
+    kernel.run(code)
+    assert kernel.value("list(df)") == ["text", "product", "rig_status", "rig_error"]
+    assert kernel.value("df['product'].tolist()") == ["text"] * 20
 
 
 def test_a_background_jobs_variable_still_gives_its_result_after_the_end(kernel, release):
@@ -94,3 +118,18 @@ def test_providers_are_ready_only_if_they_can_answer(start_kernel, server):
         "needs a key",
     ]
     assert ("local" in ready) is ("rig-nb[local]" not in status["local"])
+
+
+def test_a_chat_panel_does_not_overwrite_a_frame(kernel):
+    assert "df" in kernel.run("%rig chat --into df", check=False).traceback
+    assert kernel.value("df.shape") == (20, 1)
+
+
+def test_system_prompts_are_not_sent_as_json(kernel, server):
+    kernel.run("variants = {'a': 'Be brief.', 'b': 'Be kind.'}")
+    for code in [
+        "%%prompt -s {variants}\nHi",
+        "%%extract df --schema a -m gpt-4o -m o3 -s {variants}\n{text}",
+    ]:
+        assert "system is one text" in kernel.run(code, check=False).traceback
+    assert not server.requests
