@@ -73,6 +73,7 @@ from .api.read import aread as aread
 from .api.read import read as read
 from .api.runs import cost as cost
 from .api.runs import runs as runs
+from .api.shares import shares as shares
 from .errors import BudgetExceeded as BudgetExceeded
 from .errors import ExtractionStopped as ExtractionStopped
 from .errors import InvalidOutput as InvalidOutput
@@ -81,6 +82,7 @@ from .errors import NotStored as NotStored
 from .errors import StoreError as StoreError
 from .errors import TurnLimitExceeded as TurnLimitExceeded
 from .evaluation.result import Evaluation as Evaluation
+from .evaluation.shares import Shares as Shares
 from .jobs.background import Background as Background
 from .magics import load_ipython_extension as load_ipython_extension
 from .panels.chat import chat_panel as chat_panel

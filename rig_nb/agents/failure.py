@@ -29,7 +29,10 @@ def about_failure(question: Question) -> Question:
     failure, request, db = cell.last_failure(), Request.of(cell.shell()), database()
     is_current = failure is not None and (failure.shown or failure.cell_id == request.cell_id)
     if not is_current and request.keys and (asked := notes.get(db, _KIND, request.keys[0])):
-        report, note = asked.value, "No cell is failing now, so this is about the failure that it was run on."
+        report, note = (
+            asked.value,
+            "No cell is failing now, so this asks about the same failure as last time.",
+        )
     elif failure is not None:
         report, note = _report(failure), "Included the last failing cell and its traceback."
         for key in request.keys:

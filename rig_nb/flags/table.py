@@ -129,8 +129,6 @@ def flags_of(magic: Magic) -> list[Flag]:
 def refuse_unfit(options: Iterable[str], function: Callable[..., Any], use: str) -> None:
     """Name the flag for which `function` has no keyword. `use` is how the user came to call that function."""
     _input, *keywords = inspect.signature(function).parameters.values()
-    if keywords and keywords[-1].kind is inspect.Parameter.VAR_KEYWORD:
-        return
     unfit = set(options) - {keyword.name for keyword in keywords}
     for flag in FLAGS:
         if flag.keyword in unfit:

@@ -15,7 +15,7 @@ class Question(NamedTuple):
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, text: Any, attach: Any, variables: Mapping[str, Any] | None, _: object = None) -> Question:
+    def of(cls, text: Any, attach: Any, variables: Mapping[str, Any] | None) -> Question:
         notes = []
         if variables is not None:
             filled = fill(text, variables)

@@ -99,7 +99,8 @@ def _offer_code(shell: InteractiveShell, runs: list[Run]) -> None:
         # We are never told the new cell's id, so any cell that was just deleted may have been that one.
         if added and added.value == digest and not request.deleted:
             return show_notice(
-                "Its code was added below before. Delete that cell and run this to add it anew.", False
+                "This code was already put in a cell. To get it again, delete that cell and run this one.",
+                False,
             )
         notes.put(database(), "added code", key, digest)
     shell.set_next_input(code)
