@@ -49,7 +49,11 @@ class TokenServer(ThreadingHTTPServer):
     def answer(self, asked):
         if asked.startswith('{"user_messages"'):  # openaivec's envelope
             rows = json.loads(asked)["user_messages"]
-            return {"assistant_messages": [{"id": r["id"], "body": {"label": self.label(r["body"])}} for r in rows]}
+            return {
+                "assistant_messages": [
+                    {"id": r["id"], "body": {"label": self.label(r["body"])}} for r in rows
+                ]
+            }
         if rows := PACKED_ROW.findall(asked):
             return {id: self.label(json.loads(text)) for id, text in rows}
         return {"label": self.label(asked)}
@@ -58,7 +62,9 @@ class TokenServer(ThreadingHTTPServer):
         answer = compact(self.answer(texts[-1]))
         sent = sum(tokens(text) + MESSAGE_TOKENS for text in texts) + tokens(compact(schema))
         with self.lock:
-            self.bill.update(requests=1, sent=sent, received=tokens(answer), weight=share * (sent + 5 * tokens(answer)))
+            self.bill.update(
+                requests=1, sent=sent, received=tokens(answer), weight=share * (sent + 5 * tokens(answer))
+            )
         return answer, sent, tokens(answer)
 
     def chat(self, body, share=1):
@@ -68,9 +74,17 @@ class TokenServer(ThreadingHTTPServer):
         return {"choices": [choice], "usage": {"prompt_tokens": sent, "completion_tokens": received}}
 
     def respond(self, body):
-        answer, sent, received = self.charge([body["instructions"], body["input"]], body["text"]["format"]["schema"], 1)
+        answer, sent, received = self.charge(
+            [body["instructions"], body["input"]], body["text"]["format"]["schema"], 1
+        )
         part = {"type": "output_text", "text": answer, "annotations": []}
-        message = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [part]}
+        message = {
+            "type": "message",
+            "id": "m",
+            "role": "assistant",
+            "status": "completed",
+            "content": [part],
+        }
         usage = {"input_tokens": sent, "output_tokens": received}
         return {"id": "r", "object": "response", "status": "completed", "output": [message], "usage": usage}
 
@@ -81,13 +95,23 @@ class TokenServer(ThreadingHTTPServer):
     def run_batch(self, body):
         requests = map(json.loads, self.files[body["input_file_id"]].splitlines())
         lines = [
-            {"custom_id": each["custom_id"], "response": {"status_code": 200, "body": self.chat(each["body"], 0.5)}}
+            {
+                "custom_id": each["custom_id"],
+                "response": {"status_code": 200, "body": self.chat(each["body"], 0.5)},
+            }
             for each in requests
         ]
         output = self.keep("\n".join(map(json.dumps, lines)).encode())
         counts = {"total": len(lines), "completed": len(lines), "failed": 0}
-        batch = {**body, "id": f"batch_{len(self.batches)}", "status": "completed", "created_at": int(time.time())}
-        return self.batches.setdefault(batch["id"], {**batch, "output_file_id": output, "request_counts": counts})
+        batch = {
+            **body,
+            "id": f"batch_{len(self.batches)}",
+            "status": "completed",
+            "created_at": int(time.time()),
+        }
+        return self.batches.setdefault(
+            batch["id"], {**batch, "output_file_id": output, "request_counts": counts}
+        )
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -99,7 +123,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         data, server = self.rfile.read(int(self.headers["content-length"])), self.server
         if self.path == "/v1/files":
-            form = email.message_from_bytes(f"content-type: {self.headers['content-type']}\r\n\r\n".encode() + data)
+            form = email.message_from_bytes(
+                f"content-type: {self.headers['content-type']}\r\n\r\n".encode() + data
+            )
             upload = next(part for part in form.get_payload() if part.get_filename())
             return self.send({"id": server.keep(upload.get_payload(decode=True))})
         work = {"/v1/batches": server.run_batch, "/v1/responses": server.respond}.get(self.path, server.chat)

@@ -46,11 +46,17 @@ def classify(name, texts, labels):
         asker = BatchResponses.of(OpenAI(), MODEL, INSTRUCTION, response_format=shape, batch_size=25)
         return [answer.label for answer in asker.parse(texts)]
     label = {"type": "string", "enum": labels}
-    schema = {"type": "object", "properties": {"label": label}, "required": ["label"], "additionalProperties": False}
+    schema = {
+        "type": "object",
+        "properties": {"label": label},
+        "required": ["label"],
+        "additionalProperties": False,
+    }
     form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": True}}
     create, system = OpenAI().chat.completions.create, {"role": "system", "content": INSTRUCTION}
     replies = (
-        create(model=MODEL, messages=[system, {"role": "user", "content": text}], response_format=form) for text in texts
+        create(model=MODEL, messages=[system, {"role": "user", "content": text}], response_format=form)
+        for text in texts
     )
     return [json.loads(reply.choices[0].message.content)["label"] for reply in replies]
 
