@@ -50,6 +50,10 @@ class Limit(ABC):
     def left(self) -> float:
         return self.limit - self.spent
 
+    @property
+    def unreserved(self) -> float:
+        return self.left - self._reserved
+
     def try_reserve(self, most: float) -> bool:
         """Reserve this much if there is room for it now."""
         if self._line.locked() or not self._fits(most):
@@ -160,7 +164,7 @@ class SoftLimit(Limit):
 
     async def confirm_estimate(self, work: Sequence[Forecast], details: str = "") -> None:
         """Before work of about this size. `details` go with the question."""
-        worths = [self.worth(item.model, item.each) * item.requests for item in work]
+        worths = [item.cost_usd or self.worth(item.model, item.each) * item.requests for item in work]
         if any(worths) and sum(worths) > self.left:
             await self._allow(work[worths.index(max(worths))].model, sum(worths), details)
 

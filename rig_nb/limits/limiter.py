@@ -96,6 +96,11 @@ class Limiter:
         """The dollars that are left under the budgets."""
         return min([budget.left for budget in self.budgets], default=math.inf)
 
+    @property
+    def unreserved(self) -> float:
+        """The same, less what requests in flight have reserved."""
+        return min([budget.unreserved for budget in self.budgets], default=math.inf)
+
     def ahead(self) -> float:
         """What the rest of the job will cost at the rate so far."""
         done = self._share_done() if self._share_done else 0
