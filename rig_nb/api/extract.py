@@ -50,6 +50,7 @@ def extract(
     variables: Mapping[str, Any] | None = None,
     split: bool | int = False,
     pack: PackSize = None,
+    batch: bool = False,
     distill: float | None = None,
     distill_model: str | None = None,
     retry: bool = False,
@@ -114,6 +115,9 @@ def extract(
     pack : int or "auto", optional
         Ask about this many rows in each request, which costs much less. ``"auto"`` tries a sample both
         ways, and takes the largest size that changes the answers no more than asking twice does.
+    batch : bool
+        Use the provider's batch API, which costs half and may take a day. An interrupt leaves the batch
+        running, and the same call collects it later.
     distill : float, optional
         Let a classifier learn from the model's answers and fill in most rows, so that with 95% confidence
         at least this share of all rows has the model's answer. It is for choice and yes/no fields, and

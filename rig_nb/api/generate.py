@@ -47,6 +47,7 @@ def generate(
     attach: Any = (),
     variables: Mapping[str, Any] | None = None,
     pack: PackSize = None,
+    batch: bool = False,
     retry: bool = False,
     errors: Errors = "keep",
     concurrency: int | None = None,
@@ -87,7 +88,7 @@ def generate(
         The name of the new column.
     examples : DataFrame, optional
         Worked examples, with the template's columns and their answers in `column`.
-    sample, details, prefix, dedupe, attach, variables, pack, retry, errors
+    sample, details, prefix, dedupe, attach, variables, pack, batch, retry, errors
         As for `extract`. `pack` takes a number, not ``"auto"``.
     concurrency, rpm, tpm, fresh, dry_run, background, show
         As for `extract`.

@@ -96,6 +96,8 @@ def _refuse_what_cannot_be_lazy(data: Any, options: dict[str, Any]) -> None:
         value = options.get(name)
         if value is not None and value is not False:
             raise InputError(reason)
+    if options.get("batch"):
+        raise InputError("A batch does its work at the provider, so it needs no Dask. Pass ddf.compute().")
     if options.get("pack") == "auto":
         raise InputError(
             'pack="auto" would try sizes in every partition. Try it on ddf.head(2000), and give its size.'

@@ -9,9 +9,9 @@ from typing import Any
 from rig_nb_providers.types.errors import InputError
 
 from ..agents.config import AgentConfig
+from ..jobs.batch import sender_for
 from ..jobs.executor import Executor
 from ..jobs.job import Job, JobOptions
-from ..jobs.live import Live
 from ..jobs.packed import LIKELY_SIZE, Packed
 from ..jobs.single import Single
 from ..jobs.task import Task
@@ -34,7 +34,7 @@ def executor_for(
 
 
 def _assembled(job: Job, options: JobOptions) -> Executor:
-    sender = Live(job)
+    sender = sender_for(job, options.batch)
     executor = Packed(job, sender, options.pack) if options.pack else Single(job, sender)
     return (
         executor
@@ -45,7 +45,10 @@ def _assembled(job: Job, options: JobOptions) -> Executor:
 
 def alternatives(job: Job) -> dict[str, Executor]:
     """The job with each saving that it lacks and can take, and with all of them together."""
-    savings: dict[str, dict[str, Any]] = {f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE}}
+    savings: dict[str, dict[str, Any]] = {
+        f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE},
+        "--batch": {"batch": True},
+    }
     if len(job.plan.to_ask) >= _FEWEST_TO_DISTILL:
         savings["--distill 0.95"] = {"distill": 0.95}
     found: dict[str, Executor] = {}

@@ -18,6 +18,12 @@ class Request(ABC):
     """One question to the model, about one row or several. `keys` are those of its rows, in order."""
 
     __slots__ = ()
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it was sent earlier with rows that are not wanted now. It is then collected, but never sent."""
+        return False
+
     keys: tuple[bytes, ...]
 
     @abstractmethod

@@ -45,6 +45,7 @@ class JobOptions:
     fresh: bool = False
     details: bool = False
     pack: PackSize = None
+    batch: bool = False
     distill: float | None = None
     distill_model: str | None = None
     retry: bool = False

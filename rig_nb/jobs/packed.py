@@ -143,7 +143,7 @@ class Packed(Executor):
             found = await replay.find(keys) if pack.trial_size or replay.is_outdated else {}
             stored = {n: found[keys[n]].text for n in rows if keys[n] in found}
             if wanted := {n: position for n, position in rows.items() if n not in stored}:
-                bought, run, error = await self._buy(keys, wanted, context)
+                bought, run, error = await self._buy(keys, rows, wanted, context)
         valid = await job.plan.checking(partial(self._valid, stored | bought, rows))
         for n, value in valid.items():
             pack.deliver(rows[n], value, run if n in bought else None)
@@ -152,12 +152,12 @@ class Packed(Executor):
         return bool(valid)
 
     async def _buy(
-        self, keys: list[bytes], wanted: dict[int, int], context: Context
+        self, keys: list[bytes], rows: dict[int, int], wanted: dict[int, int], context: Context
     ) -> tuple[dict[int, str], Run, Exception | None]:
         """Each row's answer is stored before it is checked: it is paid for, and every replay checks it again."""
         job = self.job
         ids, plan = self._plan_for(len(keys))
-        prompts = [job.plan.text(wanted[n]) if n in wanted else "" for n in range(len(keys))]
+        prompts = [job.plan.text(rows[n]) if n in rows else "" for n in range(len(keys))]
         loop = Loop(
             plan, [self._format.message(ids, prompts)], lambda reply, _: self._format.answers(reply, ids)
         )
@@ -233,6 +233,10 @@ class Pack(Request):
     keys: tuple[bytes, ...]
     deliver: Deliver
     trial_size: int = 0
+
+    @property
+    def has_gaps(self) -> bool:
+        return None in self.positions
 
     async def send(self, context: Context) -> bool:
         return await self.executor.ask(self, context)
