@@ -32,7 +32,7 @@ def text_of(content):
 
 
 class TokenServer(ThreadingHTTPServer):
-    """`bill` has the requests, the tokens in and out, and their `weight`: output counts five times, and a batch half."""
+    """`bill` has the requests, the tokens in and out, and their `weight`: output times five, a batch half."""
 
     request_queue_size = 1024
 
