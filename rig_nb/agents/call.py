@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from rig_nb_providers.types.errors import RigError
 from rig_nb_providers.types.info import FREE
@@ -112,7 +112,3 @@ def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
         state.current.paused[run.id] = on_commit
     elif on_commit and committed:
         on_commit(run)
-
-
-def run_call(runner: Runner, *, kind: str, on_commit: OnCommit) -> Awaitable[Run]:
-    return call_work(runner, kind=kind, on_commit=on_commit).run()

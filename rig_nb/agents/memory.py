@@ -21,6 +21,8 @@ class Fact:
 
 
 class MemoryStorage(Protocol):
+    """Where an agent's facts are kept. Any object with these three methods will do."""
+
     def facts(self, user: str) -> list[Fact]:
         """The user's facts in all scopes, oldest first."""
 
@@ -31,6 +33,8 @@ class MemoryStorage(Protocol):
 
 
 class InMemoryStorage:
+    """Facts that are kept off the disk, and last as long as this object."""
+
     def __init__(self) -> None:
         self._facts: dict[tuple[str, str, str], Fact] = {}
 

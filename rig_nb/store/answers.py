@@ -13,7 +13,7 @@ from rig_nb_providers.types.messages import Content, Text, from_data, text_of, t
 from rig_nb_providers.types.response import CompletionResponse, Usage
 
 from ..errors import InvalidOutput
-from ..results.tables import usage_row
+from ..results.tables import Row, usage_row
 from ..results.turn import Turn
 from .database import Database
 from .rows import placeholders
@@ -103,12 +103,13 @@ def save(
     else:
         text, parts = text_of(content), json.dumps([to_data(part) for part in content])
     made = (key, last.model, time.time(), text, parts, finish)
-    keep(db, StoredAnswer(*made, cost, latency, last.first_token_s, *usage_row(usage)))
+    keep(db, (*made, cost, latency, last.first_token_s, *usage_row(usage)))
 
 
-def keep(db: Database, answer: StoredAnswer) -> None:
-    db.put("answers", answer.key, answer)
-    used_keys.extend(answer.key)
+def keep(db: Database, answer: Row) -> None:
+    """`answer` has the fields of a `StoredAnswer`. As a plain tuple, it is no work for the garbage collector."""
+    db.put("answers", answer[0], answer)
+    used_keys.extend(answer[0])
 
 
 async def load(

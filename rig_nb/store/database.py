@@ -19,8 +19,7 @@ from ..results.tables import Row
 from ..runtime import notices, processes, settings, tasks
 from . import files, format
 from .format import connect
-from .rows import insert as insert
-from .rows import placeholders as placeholders
+from .rows import insert
 
 FLUSH_SECONDS = 0.2
 _RETRY_SECONDS = 5

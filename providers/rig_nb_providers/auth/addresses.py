@@ -81,7 +81,7 @@ def parse(base_url: object, spec: ProviderSpec) -> Address:
 
 
 def url_variable(spec: ProviderSpec) -> str:
-    return f"{re.sub(r'[^A-Z0-9]', '_', spec.name.upper())}_BASE_URL"
+    return f"{spec.name.upper().replace('-', '_')}_BASE_URL"
 
 
 def home_url(spec: ProviderSpec, protocol: str | None = None) -> str | None:
@@ -148,7 +148,10 @@ def is_handed_on(model_name: str) -> bool:
 
 
 def _setting(*variables: str) -> str | None:
-    return next(filter(None, (os.environ.get(name, "").strip().strip("'\"") for name in variables)), None)
+    for name in variables:
+        if value := os.environ.get(name, "").strip().strip("'\""):
+            return value
+    return None
 
 
 def _location(name: str) -> str:

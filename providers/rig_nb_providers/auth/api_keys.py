@@ -14,11 +14,12 @@ LOGIN = "rig.login"
 KEYRING = "the system's keyring"
 
 logins: dict[str, Login] = {}
+_SCHEME = re.compile(r"^bearer\s+", re.IGNORECASE)
 
 
 def cleaned(key: str) -> str:
     """A key without what comes along when it is pasted."""
-    return re.sub(r"^bearer\s+", "", key.strip(scrubber.PADDING), flags=re.IGNORECASE)
+    return _SCHEME.sub("", key.strip(scrubber.PADDING))
 
 
 def checked(key: object, origin: str, *, expires: bool = False) -> str:

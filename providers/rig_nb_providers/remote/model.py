@@ -88,13 +88,17 @@ class RemoteModel(Model):
         return protocol_for(self.endpoint.spec, self.like or self.name, self.endpoint.address.root)
 
     async def served(self) -> str | None:
-        if not served.may_change(self.endpoint, self.name) or monotonic() < self._silent_until:
+        if not self._may_change or monotonic() < self._silent_until:
             return None
         if said := await served.ask(self.endpoint, self.name):
             self._learner.now_serves(said)
         elif said == "":
             self._silent_until = monotonic() + _SILENT_SECONDS
         return said or None
+
+    @cached_property
+    def _may_change(self) -> bool:
+        return served.may_change(self.endpoint, self.name)
 
     @cached_property
     def is_remote(self) -> bool:

@@ -7,6 +7,7 @@ wait for an answer to begin is long, unless the other answers of the same job sh
 from __future__ import annotations
 
 import asyncio
+from contextvars import Context
 from time import monotonic
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,7 @@ _FEW = (
     0.2  # as a share of the job's answers; if more requests than this are late, they are probably just slow
 )
 _MANY_LATE_SECONDS = 1200
+_CONFIRM_SECONDS = 0.02
 
 
 class Latencies:
@@ -32,15 +34,32 @@ class Latencies:
 
 
 class Timers:
-    """The timers of the attempts that are under way at one model."""
+    """The timers of the attempts that are under way at one model. One alarm on the loop serves them all."""
 
     def __init__(self) -> None:
         self.running: set[Timer] = set()
         self.last_answer = float("-inf")
+        self._alarm: asyncio.TimerHandle | None = None
+        self._due = float("inf")
         self._jobs: WeakKeyDictionary[object, Latencies] = WeakKeyDictionary()
 
     def latencies(self, job: object) -> Latencies:
         return self._jobs.get(job) or self._jobs.setdefault(job, Latencies())
+
+    def check_by(self, due: float) -> None:
+        if due < self._due:
+            if self._alarm:
+                self._alarm.cancel()
+            self._due = due
+            # An empty context, so that the alarm keeps nothing of the call that happened to set it.
+            self._alarm = asyncio.get_running_loop().call_later(
+                due - monotonic(), self._check, context=Context()
+            )
+
+    def _check(self) -> None:
+        self._alarm, self._due, now = None, float("inf"), monotonic()
+        if dues := [timer.check(now) for timer in list(self.running)]:
+            self.check_by(max(min(dues), now + _CONFIRM_SECONDS))
 
     def any_since(self, moment: float) -> bool:
         """Whether an attempt has been under way since before that moment."""
@@ -54,8 +73,9 @@ class Timer:
     """
 
     __slots__ = (
+        "_due",
         "_error",
-        "_handle",
+        "_is_suspect",
         "_latencies",
         "_size",
         "_task",
@@ -74,11 +94,11 @@ class Timer:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        self._handle = task.get_loop().call_later(timeout or HUNG_SECONDS, self._check)
+        self._due, self._is_suspect = self.started + (timeout or HUNG_SECONDS), False
+        timers.check_by(self._due)
         timers.running.add(self)
 
     def stop(self) -> None:
-        self._handle.cancel()
         self._timers.running.discard(self)
 
     def answered(self, latencies: Latencies | None) -> float:
@@ -122,16 +142,19 @@ class Timer:
         late = sum(other._latencies is job and now - other.since > idle / 2 for other in self._timers.running)
         return late <= _FEW * job.answers or idle > _MANY_LATE_SECONDS
 
-    def _check(self, confirming: bool = False) -> None:
-        now, loop = monotonic(), self._task.get_loop()
-        if (error := self.overdue(now)) is None:
-            wait = self.since + self._timeout - now if self._timeout else HUNG_SECONDS / 12
-            self._handle = loop.call_later(wait, self._check)
-        elif not confirming:  # if the loop was held up, the answer may be waiting to be read
-            self._handle = loop.call_later(0.02, self._check, True)
-        else:
-            self._error = error
+    def check(self, now: float) -> float:
+        """Cancel the task if it is overdue, and say when to look again."""
+        if now < self._due:
+            return self._due
+        error = self.overdue(now)
+        if error is None:
+            self._due = self.since + self._timeout if self._timeout else now + HUNG_SECONDS / 12
+        elif self._is_suspect:
+            self._error, self._due = error, float("inf")
             self._task.cancel()
+        # Otherwise it gets one more look: if the loop was held up, the answer may be waiting to be read.
+        self._is_suspect = error is not None
+        return self._due
 
 
 def _timed_out(waited: str, retryable: bool) -> ProviderError:
