@@ -55,6 +55,7 @@ def extract(
     distill_model: str | None = None,
     retry: bool = False,
     errors: Errors = "keep",
+    search: bool = False,
     concurrency: int | None = None,
     rpm: float | None = None,
     tpm: float | None = None,
@@ -129,6 +130,8 @@ def extract(
         Ask again for the rows whose paid attempts failed. Otherwise those failures are replayed.
     errors : {"keep", "raise"}
         Whether a failed row is only marked so, or raises `ExtractionStopped` once the job has ended.
+    search : bool
+        Let the provider search the web for each row, and add ``rig_sources``, a list of the pages' URLs.
     concurrency, rpm, tpm : number, optional
         Ceilings on requests at once, requests a minute and tokens a minute. The job finds its own pace
         below them.

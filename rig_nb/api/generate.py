@@ -50,6 +50,7 @@ def generate(
     batch: bool = False,
     retry: bool = False,
     errors: Errors = "keep",
+    search: bool = False,
     concurrency: int | None = None,
     rpm: float | None = None,
     tpm: float | None = None,
@@ -90,7 +91,7 @@ def generate(
         Worked examples, with the template's columns and their answers in `column`.
     sample, details, prefix, dedupe, attach, variables, pack, batch, retry, errors
         As for `extract`. `pack` takes a number, not ``"auto"``.
-    concurrency, rpm, tpm, fresh, dry_run, background, show
+    search, concurrency, rpm, tpm, fresh, dry_run, background, show
         As for `extract`.
     system, documents, tools, tool_choice, approve, max_turns, fallback, hooks
         As for `Agent`.

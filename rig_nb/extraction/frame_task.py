@@ -22,7 +22,7 @@ from ..jobs.job import Job
 from ..jobs.task import Task, message_for
 from ..schemas import Field
 from .description import Description
-from .result import Built, detail_columns
+from .result import SOURCES, Built, detail_columns, lists
 from .steps import failed_before, without_earlier_run
 
 
@@ -112,9 +112,13 @@ class FrameTask(Task):
 
 
 def row_columns(job: Job) -> dict[str, Any]:
-    """The columns that say how each row was answered: those of the executor, and the details."""
+    """The columns that say how each row was answered: the executor's, the sources and the details."""
     outcomes = job.outcomes
-    marks = {name: pd.array(cells, dtype="string") for name, cells in outcomes.columns.items()}
+    marks: dict[str, Any] = {
+        name: pd.array(cells, dtype="string") for name, cells in outcomes.columns.items()
+    }
+    if outcomes.sources is not None:
+        marks[SOURCES] = lists(outcomes.sources)
     return marks if outcomes.details is None else marks | detail_columns(outcomes.details)
 
 

@@ -19,6 +19,7 @@ from ..hints import listed
 from ..jobs.outcomes import Detail
 from .records import Checked, Records
 
+SOURCES = "rig_sources"
 _DETAIL_DTYPES: tuple[Any, ...] = ("string", "Int64", "Int64", "Float64", "Float64", "Float64", "boolean")
 
 
@@ -65,7 +66,10 @@ def build(
     details: Mapping[str, Any] | None = None,
 ) -> Built:
     """The result for `frame`. The lists have an entry for each row; `values` come from `records.read`."""
-    extras = {prefix + name: pd.array(cells) for name, cells in (details or {}).items()}
+    extras = {
+        prefix + name: cells if hasattr(cells, "dtype") else pd.array(cells)
+        for name, cells in (details or {}).items()
+    }
     origins = None
     if records.many:
         groups = [group or [None] for group in values]
@@ -101,6 +105,10 @@ def build(
     new.update(zip(own, [strings(statuses), strings(remarks.errors), *marks], strict=True))
     notes = namer.notes + remarks.notes
     return Built(source=frame, new=new, extras=extras, columns=columns, notes=notes, origins=origins)
+
+
+def lists(cells: list[Any]) -> Any:
+    return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object).array
 
 
 def detail_columns(details: list[Detail]) -> dict[str, Any]:

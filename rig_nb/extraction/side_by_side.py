@@ -13,10 +13,10 @@ from ..frames.arrays import strings
 from ..jobs.job import Job
 from .frame_task import row_columns
 from .generation import GenerateTask
-from .result import Built, Namer
+from .result import SOURCES, Built, Namer
 
 _WORST_FIRST = ("pending", "failed", "ok", "empty")
-_ALWAYS = {"rig_first_cost_usd": "cost_usd", "rig_latency_s": "latency_s"}
+_ALWAYS = {"rig_first_cost_usd": "cost_usd", "rig_latency_s": "latency_s", SOURCES: "sources"}
 
 
 def side_by_side(task: GenerateTask, jobs: Mapping[str, Job], *, details: bool) -> pd.DataFrame:

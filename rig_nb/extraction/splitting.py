@@ -19,7 +19,7 @@ from ..inputs.arguments import whole_number
 from ..jobs.job import Job
 from ..jobs.outcomes import Detail
 from .joining import Piece, joined
-from .result import Built, build, detail_columns
+from .result import SOURCES, Built, build, detail_columns, lists
 from .task import ExtractTask
 
 UNKNOWN_CONTEXT = 4096
@@ -103,6 +103,11 @@ class SplitTask(ExtractTask):
             for pieces in self._pieces
         ]
         extras = {} if details is None else detail_columns(details)
+        if (sources := job.outcomes.sources) is not None:
+            found = (
+                [url for piece in pieces for url in sources[piece.position] or ()] for pieces in self._pieces
+            )
+            extras = {SOURCES: lists([list(dict.fromkeys(urls)) for urls in found]), **extras}
         by_piece = build(
             self._whole, self.records, *job.outcomes.snapshot(), prefix=self.prefix, details=extras
         )

@@ -25,7 +25,7 @@ from ..results.dry_run import Forecast
 from ..results.run import Run
 from ..store.log import JobEntry, new_run_id
 from .failure_policy import FailurePolicy
-from .outcomes import Detail, Outcomes, kind_of
+from .outcomes import Detail, Outcomes, kind_of, sources_of
 from .pack_format import MOST_ROWS
 from .plan import JobPlan
 from .stopping import StopState
@@ -82,7 +82,10 @@ class Job:
     ) -> None:
         """A provider's limits are on a model, so jobs on one model may keep to the `rates_of` the first."""
         self.task, self.model, self.options = task, agent.model, options
-        self.outcomes, self._stop_state = Outcomes(len(task.rows), options.details), StopState()
+        self.outcomes, self._stop_state = (
+            Outcomes(len(task.rows), options.details, agent.plan.search),
+            StopState(),
+        )
         self.limiter: Limiter = Limiter(
             limit,
             rpm=rates_of.limiter.rpm if rates_of else options.rpm,
@@ -220,6 +223,9 @@ class Job:
     def succeed(self, position: int, value: Any, run: Run | None) -> None:
         """Give a row, and the rows equal to it, the value that `run` brought, or else the store."""
         outcomes, before = self.outcomes, self.outcomes.ok
+        if run and outcomes.sources is not None:
+            for row in self._with_duplicates(position):
+                outcomes.sources[row] = sources_of(run)
         outcomes.succeed(position, value)
         for row in self.plan.duplicates.get(position, ()):
             outcomes.succeed(row, value)

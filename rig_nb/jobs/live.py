@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from time import monotonic
+from time import monotonic, thread_time
 
 from rig_nb_providers.transport.pacing import FIRST_WINDOW, GROWTH
 from rig_nb_providers.types.errors import ProviderError, RigError
@@ -16,6 +16,8 @@ from .job import Job
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
 _TICK = 0.1
+_FEW_WAITING = 8
+_RESTFUL = 0.5  # the share of its time below which the event loop can take more work
 
 
 class Live(Sender):
@@ -34,6 +36,7 @@ class Live(Sender):
         )
         self._queue: deque[Request] = deque()
         self._workers: list[asyncio.Task[None]] = []
+        self._is_restful = False
         self._probing = asyncio.Lock()
 
     async def send(self, requests: Sequence[Request]) -> None:
@@ -48,12 +51,17 @@ class Live(Sender):
             await self._oversee(watchdog)
         finally:
             self._queue.clear()
-            for task in (watchdog, *self._workers):
-                task.cancel()
-            await asyncio.gather(watchdog, *self._workers, return_exceptions=True)
+            # Again and again, since a library may swallow a cancellation that comes as its own wait ends.
+            while running := [task for task in (watchdog, *self._workers) if task.cancel()]:
+                await asyncio.wait(running, timeout=_TICK)
 
     def _spawn(self, count: int) -> None:
         self._workers += [asyncio.create_task(self._work()) for _ in range(count)]
+
+    def _wants_workers(self) -> bool:
+        """While the processor is the limit, workers that only wait for a place would cost it more time."""
+        sending = sum([spend.in_flight for spend in self._job.entry.account.by_model.values()])
+        return self._is_restful or len(self._job.in_flight) - sending < _FEW_WAITING
 
     async def _work(self) -> None:
         job, queue, sent = self._job, self._queue, 0
@@ -61,7 +69,7 @@ class Live(Sender):
             while queue and not job.stop_reason:
                 if await queue.popleft().send(job.context):
                     job.policy.answered()
-                    if room := self._ceiling - len(self._workers):
+                    if (room := self._ceiling - len(self._workers)) and self._wants_workers():
                         self._spawn(min(GROWTH, room, len(queue)))
                 elif job.policy.is_widespread:
                     await self._probe()
@@ -85,7 +93,9 @@ class Live(Sender):
             if self._job.stop_reason:
                 for worker in set(busy) - self._job.awaiting_answers:
                     worker.cancel()
+            began, worked = monotonic(), thread_time()
             await asyncio.wait(busy, timeout=_TICK, return_when=asyncio.FIRST_EXCEPTION)
+            self._is_restful = thread_time() - worked < _RESTFUL * (monotonic() - began)
         for task in (watchdog, *self._workers):
             if task.done() and not task.cancelled():
                 task.result()

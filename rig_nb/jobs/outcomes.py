@@ -24,6 +24,14 @@ def kind_of(error: Exception) -> str:
     )
 
 
+def sources_of(run: Run) -> list[str]:
+    """The pages that an answer cites. Providers often cite nothing inside JSON, and then it is those found."""
+    found = (
+        page["url"] for turn in run.turns for search in turn.response.searches for page in search.sources
+    )
+    return [citation.url for citation in run.citations] or list(dict.fromkeys(found))
+
+
 class Detail(NamedTuple):
     """What one row took. `cost_usd` was spent now; `first_cost_usd` is what its answer cost when it was made."""
 
@@ -81,13 +89,15 @@ class Outcomes:
     """Lists by row position. Every row starts as pending, so none can go missing.
 
     `columns` is for an executor that has something to say of each row: a list of texts under a column's name.
+    `sources` has the URLs behind each row's answer, in a job that searches the web.
     """
 
-    def __init__(self, size: int, details: bool) -> None:
+    def __init__(self, size: int, details: bool, sources: bool = False) -> None:
         self.values: list[Any] = [None] * size
         self.statuses = ["pending"] * size
         self.errors: list[str | None] = [None] * size
         self.details = [Detail()] * size if details else None
+        self.sources: list[list[str] | None] | None = [None] * size if sources else None
         self.columns: dict[str, list[str | None]] = {}
         self.ok = self.empty = self.failed = self.replayed = self.by_fallback = 0
         self.replayed_failures = 0
@@ -132,6 +142,8 @@ class Outcomes:
             self.succeed(position, self.values[first])
         elif self.statuses[first] == "failed":
             self.fail(position, *(self.errors[first] or ": ").split(": ", 1))
+        if self.sources is not None:
+            self.sources[position] = self.sources[first]
         if self.details is not None and self.details[first].model:
             self.details[position] = self.details[first]._replace(cost_usd=0.0)
 

@@ -252,6 +252,8 @@ def _check_can_pack(job: Job, size: int | str) -> None:
         raise InputError("Rows with files of their own cannot be packed. Leave out pack.")
     if job.context.toolbox:
         raise InputError("Rows that may call tools cannot be packed. Leave out pack, or the tools.")
+    if job.chosen.search:
+        raise InputError("A search's sources belong to a whole request, so its rows cannot be packed.")
     if edits:
         raise InputError("A hook with on_request sees one row at a time, so the rows cannot be packed.")
     if size == "auto" and job.chosen.schema is None:

@@ -68,8 +68,8 @@ class JobPlan:
 
     @property
     def settles_stored_rows(self) -> bool:
-        """Tools always run, and hooks may change a request: with either, each row takes the turn loop."""
-        return self._packed or not (self._context.toolbox or self._context.hooks)
+        """Tools always run, hooks may change a request, and a search has sources: then rows take the turn loop."""
+        return self._packed or not (self._context.toolbox or self._context.hooks or self._outcomes.sources)
 
     async def run(self, *, read_files_late: bool = False) -> None:
         """With `read_files_late`, many rows with files get their keys only when their turn comes."""

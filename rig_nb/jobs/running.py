@@ -124,6 +124,10 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
         notes.append(
             "Rows that need no request: " + ", ".join(f"{n:,} {kind}" for kind, n in free.items() if n)
         )
+    if job.chosen.search:
+        notes.append(
+            "Searches, and the pages that they find, cost more on top. Try a sample to see how much."
+        )
     if job.plan.typical:
         notes.append("The estimate is from the tokens and time that the stored rows really took.")
     return Estimate(

@@ -1,4 +1,5 @@
 import dask.dataframe as dd
+import httpx
 import pandas as pd
 import pytest
 from support.server import Fail, Say, last_text
@@ -57,3 +58,27 @@ def test_several_models_stand_side_by_side(server):
 def test_a_dask_frame_gives_a_lazy_column():
     lazy = rig.generate(dd.from_pandas(pd.DataFrame({"text": list("abcd")}), npartitions=2), budget=1)
     assert lazy.compute()["answer"].tolist() == list("ABCD")
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_search_gives_each_row_its_sources(tmp_path, many):
+    sent = []
+
+    def reply(request):
+        sent.append(request)
+        found = [{"type": "web_search_result", "url": "https://a.example/", "title": "A"}]
+        content = [
+            {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "q"}},
+            {"type": "web_search_tool_result", "tool_use_id": "s", "content": found},
+            {"type": "text", "text": '{"records": [{"n": 1}, {"n": 2}]}' if many else '{"n": 1}'},
+        ]
+        usage = {"input_tokens": 20, "output_tokens": 5}
+        return httpx.Response(200, json={"content": content, "stop_reason": "end_turn", "usage": usage})
+
+    model = rig.model("claude-haiku-5-5", api_key="dummy", transport=httpx.MockTransport(reply))
+    for _ in range(2):
+        extracted = rig.extract(["a", "a", None], "n int", model=model, search=True, many=many)
+        for result in (extracted, rig.generate(["a", "a", None], model=model, search=True)):
+            assert result["rig_sources"].dropna().tolist() == [["https://a.example/"]] * 2
+            result.to_parquet(tmp_path / "result.parquet")
+    assert len(sent) == 2
