@@ -20,6 +20,7 @@ from rig_nb_providers.types.tokens import estimate_tokens
 
 from ..errors import BudgetExceeded
 from ..results.dry_run import Forecast
+from ..results.spend import Spend
 from ..store import batches
 from ..store.batches import BatchRecord, Change, Sent
 from .batch_life import BatchKeeper, request_id
@@ -69,7 +70,7 @@ class BatchQueue:
         self._full: list[_Outbox] = []
         self._seen_running: set[str] = set()
         self._most_requests, self._one_at_a_time = keeper.api.most_requests, False
-        self._unsent = 0
+        self._unsent = self._shown = 0
         self._reached: float | None = None
         self._budget_is_full = self._said_budget = False
         _queues.add(self)
@@ -92,6 +93,13 @@ class BatchQueue:
     def _watch(self, record: BatchRecord) -> None:
         self.watched[record.name] = record
         self._charge(record)
+        self._show_open_cost()
+
+    def _show_open_cost(self) -> None:
+        """While requests are at the provider the job's cost is unknown, and must not read as zero."""
+        more = sum(record.requests for record in self.watched.values() if not record.has_ended) - self._shown
+        self._job.entry.delivered.include(Spend(requests=more, unknown=more))
+        self._shown += more
 
     def _charge(self, record: BatchRecord) -> None:
         self._job.limiter.charge(record.name, record.most_usd, record.likely_usd)

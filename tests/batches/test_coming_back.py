@@ -74,6 +74,13 @@ def test_a_stopped_job_leaves_its_batch_running_and_a_later_one_collects_it(prov
     assert rig.cost()["cost_usd"].sum() == pytest.approx(rig.model(model).info.cost(USAGE) * 5 / 2)
 
 
+def test_the_summary_never_shows_a_running_batch_as_free(provider, capsys):
+    leave_running(provider, 3, show=True)
+    assert "$0 " not in (stopped := "".join(capsys.readouterr())) and "Run this again" in stopped
+    extract(3, show=True)
+    assert "$0.005" in "".join(capsys.readouterr())
+
+
 def test_packs_are_collected_whatever_their_rows_neighbours_are_now(provider):
     leave_running(provider, 20, pack=10)
     rows = [25, *range(19, 2, -1), 24]
