@@ -173,6 +173,13 @@ class AgentConfig:
             listener=listener,
         )
 
+    def standing_plan(self) -> Plan:
+        """The plan, with the facts that are remembered now and the segments in its system text."""
+        if not (self._memory_tool or self._segments):
+            return self.plan
+        parts = [self.plan.system, self._memory_tool.block() if self._memory_tool else "", *self._segments]
+        return replace(self.plan, system=well_formed("\n\n".join(filter(None, parts))) or None)
+
     def runner(
         self,
         context: Context,
@@ -184,10 +191,7 @@ class AgentConfig:
         notes: Sequence[str] = (),
     ) -> Runner:
         """A runner for one question. Nothing has been sent."""
-        plan, check, on_caller, question = self.plan, None, False, _question(text, attach)
-        if self._memory_tool or self._segments:
-            parts = [plan.system, self._memory_tool.block() if self._memory_tool else "", *self._segments]
-            plan = replace(plan, system=well_formed("\n\n".join(filter(None, parts))) or None)
+        plan, check, on_caller, question = self.standing_plan(), None, False, _question(text, attach)
         if schema is not None:
             shape, check = typed(schema, [*history, question])
             differs = shape.prompt_schema is not shape.json_schema

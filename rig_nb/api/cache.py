@@ -97,6 +97,7 @@ def clear(*, older_than: When | None = None, model: str | None = None, log: bool
         removed = connection.execute(f"DELETE FROM answers WHERE created < ? AND {of_model}", values).rowcount
         _clear_log(connection, f"time < ? AND {of_model}", values, whole_rows=log)
         connection.execute("DELETE FROM batch_requests WHERE status IS NOT NULL")
+        connection.execute("DELETE FROM samples WHERE NOT EXISTS (SELECT * FROM answers)")
         if model is None:
             kept = f"kind NOT IN ({placeholders(len(KEY_NOTES))}) AND kind NOT LIKE 'spending %'"
             connection.execute(f"DELETE FROM notes WHERE saved < ? AND {kept}", (before, *KEY_NOTES))

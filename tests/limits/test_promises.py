@@ -17,6 +17,7 @@ from rig_nb.runtime.cell_run import CellRun
 from rig_nb.store.database import database
 from rig_nb_providers.transport import retries
 
+STOPS = (rig.BudgetExceeded, rig.ExtractionStopped, rig.ProviderError)
 DEAREST_REQUEST = 0.05  # at this server, for these texts
 
 
@@ -37,6 +38,7 @@ VERBS = {
     ),
     "embed": lambda texts, model, budget, **_: rig.embed(texts, model=model, budget=budget),
 }
+seen = set()
 
 
 class Notebook(RuleBasedStateMachine):
@@ -80,15 +82,16 @@ class Notebook(RuleBasedStateMachine):
     def run_a_cell(self, verb, first, count, budget, hooks, interrupt):
         books, texts = self.books, [f"text number {n}" for n in range(first, first + count)]
         state.current.cell = CellRun(name=f"{verb} {first}")
+        if interrupt or budget:
+            self.teardown()  # so that all that the server bills from here on is this cell's
         if interrupt:
-            self.teardown()
             books.hold.clear()
-        before, earlier = books.billed, books.waiting
-        books.hold.set() if not interrupt else None
-        with interrupted_when(lambda: interrupt and books.waiting), suppress(rig.RigError):
+        before = books.billed
+        with interrupted_when(lambda: interrupt and books.waiting) as caught, suppress(*STOPS):
             VERBS[verb](texts, model=self.model, budget=budget, hooks=hooks, temperature=0, max_tokens=16)
+        seen.update([verb] * (books.billed > before) + ["interrupt"] * len(caught))
         calls = 3 if verb == "prompt" else 1
-        if budget and not earlier:
+        if budget:
             assert books.billed - before <= budget * calls
         books.hold.set()  # the next cell may begin while these answers are still landing
 
@@ -121,3 +124,4 @@ def test_the_promises_hold(monkeypatch):
         phases=["generate"],
     )
     run_state_machine_as_test(Notebook, settings=rules)
+    assert seen == {*VERBS, "interrupt"}
