@@ -187,15 +187,17 @@ class Corrections:
         )
         everything = tuple(range(len(columns)))
         choices = [everything, *(c for c in combinations(everything, len(columns) - 1) if c and c[0] < width)]
+        firsts = sheet.firsts_by_key(tuple(sheet.description.source))
         found: list[Correction] = []
         claimed: list[tuple[bytes, str]] = []
         for position, cells in enumerate(zip(*columns, strict=True)):
             keys = (store.row_key(cells[at] for at in choice) for choice in choices)
             if key := next((key for key in keys if key in unclaimed), None):
                 typed = {n: text for n, text in unclaimed[key].items() if self._can_hold(position, n, text)}
-                if sheet.firsts_by_key(tuple(sheet.description.source))[sheet.key(position)][0] in (
-                    sheet.rows_of_text(position)
-                ):  # a repeated text shares the corrections of its first row
+                first = firsts[sheet.key(position)][0]
+                if position in sheet.rows_of_text(
+                    first
+                ):  # a repeated text shares its first row's corrections
                     found += self._corrections(position, typed)
                     claimed += [(key, name) for name in typed]
         if found:

@@ -89,10 +89,10 @@ def _disagreements(evaluation: Evaluation, sheets: Sequence[Sheet]) -> list[int]
         labels = evaluation.disagreements()["row"]
     except InputError:  # fewer than two models have answers
         return []
-    index = evaluation.source.index.to_flat_index()
+    index = sheets[0].frame.index.to_flat_index()
     positions: list[int] = index.isin(labels).nonzero()[0].tolist()
     if index.is_unique or sheets[0].many:
-        return positions if not sheets[0].many else sheets[0].frame.index.isin(labels).nonzero()[0].tolist()
+        return positions
     return [at for at in positions if any(sheet.values(at) != sheets[0].values(at) for sheet in sheets[1:])]
 
 

@@ -62,7 +62,7 @@ def test_a_cut_stream_is_told_once():
     answer.status, answer.error = "failed", "The stream ended."
     assert render(answer).text.count("ended") == 1
     answer.error_is_raised = True
-    assert (render(answer).html.count("ended"), "incomplete" in render(answer).text) == (0, True)
+    assert (render(answer).html.count("ended"), "Cut off" in render(answer).text) == (0, True)
 
 
 def test_a_long_history_is_shown_shortened():

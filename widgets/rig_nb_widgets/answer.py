@@ -191,7 +191,7 @@ def closing_view(answer: AnswerState, *, named: bool = True) -> View:
         dollars(answer.cost) if spent else "",
         duration(answer.latency),
         _replayed(answer.turns),
-        _activity(answer) if running else "incomplete" if answer.error_is_raised else "",
+        _activity(answer) if running else _how_it_failed(answer),
     )
     style = f"{el.SMALL};margin:8px 0 4px;padding-top:5px;border-top:{el.RULE}"
     history = Html() if running else _history(answer.history)
@@ -296,6 +296,13 @@ def _activity(answer: AnswerState) -> str:
     if turn.calls:
         return "using tools…"
     return "writing…" if turn.text else "thinking…" if turn.reasoning else "waiting…"
+
+
+def _how_it_failed(answer: AnswerState) -> str:
+    """A saved output must not pass for a whole answer, although the error's own words follow it."""
+    if not answer.error_is_raised:
+        return ""
+    return "Cut off" if answer.turns and answer.turns[-1].finish_reason == "cut" else "Failed"
 
 
 def _replayed(turns: Sequence[TurnState]) -> str:
