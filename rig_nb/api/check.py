@@ -36,6 +36,7 @@ _RED_SQUARE = base64.b64decode(
     "AAAAAAAAAAAAAADvBjhwAAFnshr6AAAAAElFTkSuQmCC"
 )
 _LEAST_IMAGE_TOKENS = 25  # that any model makes of that square, which is 336 pixels wide
+_NOTICEABLE_SECONDS = 1.0  # the pieces of a quicker answer may well arrive together
 _STOPS_ALL = ("missing_key", "bad_key", "quota", "unknown_model", "unavailable", "timeout", "rate_limit")
 _PRIVATE = re.compile(
     r"[\w.+-]+@[\w-]+\.[\w.-]+|\barn:\S+|\b(?:org[-_]|proj_|user_|wrkspc_|projects/)[\w-]{6,}|\b\d{12}\b"
@@ -184,9 +185,9 @@ class _Checker:
             return Verdict(
                 "failed", "Streams have no token counts. For costs, use rig.model(..., stream=False)."
             )
-        return Verdict(
-            "ok", "" if pieces > 1 else "The answer came in one piece, so a proxy may be holding it back."
-        )
+        if pieces == 1 and self._run and self._run.latency_s > _NOTICEABLE_SECONDS:
+            return Verdict("ok", "The answer came in one piece, so a proxy may be holding it back.")
+        return Verdict("ok")
 
     async def _schema(self) -> Verdict:
         run = await self._ask("Extract the name and age: Maria is 34 years old.", schema="name, age int")

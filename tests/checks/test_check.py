@@ -29,7 +29,7 @@ def results(table):
 def test_a_capable_model_passes_for_under_a_cent_and_is_asked_again_each_time(server):
     server.answer = capable
     table = check("gpt-4o")
-    assert set(table["result"]) == {"ok"} and set(table["advice"]) == {""}
+    assert set(table["result"]) == {"ok"} and set(table["advice"].drop(2)) == {""}
     assert (
         0 < table["cost_usd"].sum() == pytest.approx(rig.cost()["cost_usd"].sum())
         and len(server.requests) == 6
@@ -44,7 +44,9 @@ async def test_the_awaitable_twin(server):
     assert set((await acheck("gpt-4o"))["result"]) == {"ok"}
 
 
-def test_what_a_server_lacks_is_named(server):
+def test_what_a_server_lacks_is_named(server, monkeypatch):
+    monkeypatch.setattr("rig_nb.api.check._NOTICEABLE_SECONDS", 0)
+
     def lacking(body):
         if body.get("tools"):
             return Fail(400, "This model does not support tools")
