@@ -9,6 +9,7 @@ import httpx
 import pytest
 from support.endpoints import ANSWER, HI, KEY, Scripted, ping, refusal
 
+import rig_nb as rig
 from rig_nb_providers import registry
 from rig_nb_providers.registry import model
 from rig_nb_providers.types.errors import InputError, ProviderError
@@ -34,12 +35,12 @@ async def test_a_missing_key_fails_at_the_first_call_and_can_be_given_later(monk
     assert "GROQ_API_KEY" in str(error) and "%rig login groq" in str(error)
     monkeypatch.setenv("GROQ_API_KEY", KEY)
     await groq.complete(HI)
-    registry.login("groq", "another-key")
+    rig.login("groq", "another-key")
     await groq.complete(HI)
     assert server.header("authorization") == [BEARER, "Bearer another-key"]
     assert model("groq/x").identity == groq.identity
     monkeypatch.delenv("GROQ_API_KEY")
-    registry.logout("groq")
+    rig.logout("groq")
     assert (await failure(groq.complete(HI))).category == "missing_key"
 
 
@@ -64,13 +65,13 @@ async def test_a_key_that_no_header_can_carry_is_not_shown():
     assert error.category == "bad_key" and KEY not in everything_in(error)
     for arguments in [("groq", f"{KEY}…"), (KEY, "groq")]:
         with pytest.raises(InputError) as caught:
-            registry.login(*arguments)
+            rig.login(*arguments)
         assert KEY not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["groq", "bedrock", "azure", "vertexai"])
 async def test_an_explicit_url_gets_no_stored_key(monkeypatch, name):
-    registry.login(name, KEY)
+    rig.login(name, KEY)
     monkeypatch.setenv("GROQ_API_KEY", KEY)
     server = Scripted(refusal(401, "Who are you?"))
     error = await failure(ping(model(f"{name}/x", base_url="https://other.test", transport=server)))
@@ -265,6 +266,6 @@ def test_is_authenticated_asks_no_library(monkeypatch):
     keyed = [provider.name for provider in registry.providers() if provider.spec.needs_key]
     assert not [name for name in keyed if registry.provider(name).is_authenticated]
     monkeypatch.setenv("AWS_PROFILE", "dummy")
-    registry.login("groq", KEY)
+    rig.login("groq", KEY)
     assert [name for name in keyed if registry.provider(name).is_authenticated] == ["bedrock", "groq"]
     assert not registry.provider("groq", base_url="https://other.test").is_authenticated

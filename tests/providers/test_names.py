@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.endpoints import HI, KEY, Scripted, embedded, ping
 
+import rig_nb as rig
 from rig_nb_providers import registry
 from rig_nb_providers.catalog import directory
 from rig_nb_providers.catalog.providers import CATALOGUE
@@ -178,7 +179,7 @@ def test_the_default_model(monkeypatch):
     assert registry.default_model() == "local"
     monkeypatch.setenv("GROQ_API_KEY", KEY)
     assert model().id == f"groq/{registry.provider('groq').default_model}"
-    registry.login("mistral", KEY)
+    rig.login("mistral", KEY)
     with pytest.raises(InputError, match="groq, mistral"):
         registry.default_model()
     registry.allow_providers(["mistral"])

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.endpoints import HI, KEY, Scripted, ping
 
+import rig_nb as rig
 from rig_nb_providers import registry
 from rig_nb_providers.auth.scrubber import remember, scrub, scrub_bytes
 from rig_nb_providers.registry import model
@@ -33,7 +34,7 @@ def test_a_key_is_hidden_from_when_its_variable_is_set_and_after_it_is_gone(monk
 @pytest.mark.parametrize(
     "use",
     [
-        lambda key: registry.login("groq", key),
+        lambda key: rig.login("groq", key),
         lambda key: model("groq/x", api_key=key),
         lambda key: model("groq/x", headers={"Helicone-Auth": f"Bearer {key}"}),
         lambda key: model("custom/x", base_url=f"https://h.test/v1?apiKey={key}"),

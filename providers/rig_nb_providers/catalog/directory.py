@@ -235,45 +235,6 @@ def shown(name: str) -> str:
     return "that" if re.search(r"^(sk|gsk|xai|hf)[-_]|[A-Za-z0-9]{24}|@.*/|\?", name) else repr(name[:100])
 
 
-def login(provider: str, key: str) -> None:
-    """Use a key, ahead of the provider's variable, until the process ends. It is never written down.
-
-    Parameters
-    ----------
-    provider : str
-        The provider's name.
-    key : str
-        The key. Ask for it with `getpass.getpass()`, so that it is not saved in the notebook.
-
-    Examples
-    --------
-    >>> import rig_nb as rig
-    >>> rig.login("groq", "a-key-of-your-own")
-    >>> rig.provider("groq").is_authenticated
-    True
-    >>> rig.logout("groq")
-    """
-    api_keys.log_in(spec_named(provider), key)
-    remembered.clear()
-
-
-def logout(provider: str) -> None:
-    """Forget the key given to `login`. A key in the provider's variable is then used again.
-
-    Parameters
-    ----------
-    provider : str
-        The provider's name.
-
-    Examples
-    --------
-    >>> import rig_nb as rig
-    >>> rig.logout("groq")
-    """
-    api_keys.logins.pop(spec_named(provider).name, None)
-    remembered.clear()
-
-
 def connect(
     spec: ProviderSpec,
     *,
