@@ -2,15 +2,19 @@
 
 import enum
 import itertools
+from contextlib import closing
 from typing import Literal
 
 import pandas as pd
 import pytest
 from pydantic import BaseModel, field_validator
+from support.batches import BatchServer
+from support.interrupts import interrupted_when, landed, until
 from support.packs import answering, rows_in
 from support.server import Fail, last_text
 
 import rig_nb as rig
+from rig_nb.jobs import batch_queue
 from rig_nb.jobs.distill import executor
 from rig_nb_providers.local import encoding
 
@@ -100,6 +104,46 @@ def test_it_combines_with_packs(server):
     assert (
         sum(len(rows_in(body) or "1") for body in server.requests) == (result["rig_source"] == "model").sum()
     )
+
+
+def test_a_round_left_in_a_batch_is_collected_and_not_bought_again(server, monkeypatch):
+    monkeypatch.setattr(batch_queue, "FIRST_POLL", 0.005)
+    monkeypatch.setattr(batch_queue, "LAST_POLL", 0.02)
+    with closing(BatchServer(server.answer)) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        provider.hold = True
+        job = rig.extract(frame(), SCHEMA, distill=0.95, pack=25, batch=True, background=True)
+        until(lambda: provider.batches, 120)
+        job.stop()
+        until(lambda: job.done, 120)
+        provider.hold = False
+        result = rig.extract(frame(), SCHEMA, distill=0.95, pack=25, batch=True)
+    assert agreement(result) >= 0.95 and not provider.live
+    billed = sum(len(rows_in(body) or "1") for body in provider.billed)
+    assert billed == (result["rig_source"] == "model").sum() < len(TEXTS) / 2
+
+
+def test_embedding_can_be_interrupted(server, monkeypatch):
+    stops = []
+
+    def endless(self, batch, stop):
+        stops.append(stop)
+        stop.wait(120)
+
+    monkeypatch.setattr(encoding.TextEncoder, "encode", endless)
+    with interrupted_when(lambda: stops) as caught:
+        rig.extract(frame(), SCHEMA, distill=0.95)
+    landed()
+    assert caught and stops[0].is_set() and not server.requests
+
+
+def test_from_the_magic(server, start_kernel):
+    kernel = start_kernel()
+    kernel.run(f"import pandas as pd\ndf = pd.DataFrame({{'text': {TEXTS}}})")
+    flags = '-m gpt-4o-mini --schema "kind fruit|animal|vehicle!" --distill 0.95 --pack 50 --into out'
+    assert "With 95% confidence" in kernel.run(f"%%extract df {flags}\n{{text}}").html
+    assert kernel.value("sorted(out['rig_source'].unique())") == ["classifier", "model"]
 
 
 def test_a_row_that_the_model_fails_on_stays_failed(server):
