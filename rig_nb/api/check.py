@@ -156,7 +156,7 @@ class _Checker:
             ):
                 text = re.sub(rf"{re.escape(host)}\S*", "[your server]", text)
         text = _PRIVATE.sub(HIDDEN, scrub(text, guess=True)).replace(str(Path.home()), "~")
-        return " ".join(text.split())
+        return " ".join(re.sub(r"(?<![.!?\n])\n", ". ", text).split())
 
     async def _ask(self, text: str, agent: Agent | None = None, **options: Any) -> Run:
         self._run = await (agent or self._agent).aprompt(text, fresh=True, **options)

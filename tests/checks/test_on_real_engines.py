@@ -20,4 +20,4 @@ def test_the_local_engine():
 def test_ollama(ollama):
     assert_true_of_a_small_text_model(table := check(ollama()))
     assert table.set_index("check").at["tools", "result"] == "unsupported"
-    assert "ollama pull" in check(ollama("absent"))["advice"].iloc[0]
+    assert "not found. Check the model" in check(ollama("absent"))["advice"].iloc[0]
