@@ -13,7 +13,7 @@ from ..agents.plan import Plan
 from ..frames.convert import as_frame
 from ..jobs.job import Job
 from ..jobs.pack_format import RowAnswer
-from ..jobs.task import may_think
+from ..jobs.task import may_think, will_think
 from ..schemas import as_schema
 from .examples import example_answers
 from .frame_task import FrameTask, exchanges, row_columns
@@ -66,7 +66,7 @@ class ExtractTask(FrameTask):
             cap = _CAP_TOKENS + _CAP_TOKENS_A_FIELD * self._values(_RECORDS_ALLOWED)
             plan = replace(plan, max_tokens=cap, own_cap=True)
         # Providers refuse a temperature for models that reason, but servers on this machine do not.
-        thinks = may_think(plan, model) if model.is_remote else self.thinking_tokens(plan, model)
+        thinks = may_think(plan, model) if model.is_remote else will_think(plan, model)
         return (
             plan
             if thinks or plan.temperature is not None

@@ -9,6 +9,7 @@ from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 from ..agents.hooks import Stop
 from ..agents.runner import OUTAGES
 from ..errors import BudgetExceeded, MCPError, NotStored, StoreError
+from .outcomes import Outcomes
 
 _FAILS_EVERY_ROW = ("missing_key", "bad_key", "quota", "unknown_model", "rate_limit")
 _NOT_THE_ROWS = (Stop, BudgetExceeded, NotStored, StoreError, InputError, MCPError)
@@ -18,14 +19,27 @@ _FAULTS_IN_A_ROW = 50
 
 
 class FailurePolicy:
-    """`proven` is set when stored answers show that the job can work, so the rows left may be the bad ones."""
+    """Counts a job's answers and failures, and stops it when the rows left would fail too."""
 
     def __init__(self, stop_job: Callable[[RigError], None], *, has_budget: bool) -> None:
         self._stop_job, self._has_budget = stop_job, has_budget
-        self.proven = False
+        self._proven = False
         self.answers = self._streak = 0
         self._last: Exception | None = None
         self._too_dear: BudgetExceeded | None = None
+
+    def start(self, outcomes: Outcomes) -> None:
+        """Stored answers show that the job can work, so that the rows left may be the bad ones. Stored failures
+        with no answer, as far as the last row, show that it gave up before, and it does so again for free."""
+        self._proven = outcomes.ok > 0
+        if outcomes.pending and not outcomes.ok and outcomes.replayed_failures >= _FAULTS_IN_A_ROW:
+            last = next(
+                row for row in reversed(range(len(outcomes.statuses))) if outcomes.statuses[row] != "empty"
+            )
+            if outcomes.statuses[last] == "failed":
+                self._stop_job(
+                    RigError(f"Every row that was tried has failed. The last: {outcomes.errors[last]}")
+                )
 
     def answered(self) -> None:
         self.answers += 1
@@ -54,9 +68,9 @@ class FailurePolicy:
             return False
         last = self._last
         if isinstance(last, ProviderError) and last.category in OUTAGES:
-            return self._streak >= _FAULTS_IN_A_ROW or not (self.proven and last.status == 500)
+            return self._streak >= _FAULTS_IN_A_ROW or not (self._proven and last.status == 500)
         return self._streak >= _FAULTS_IN_A_ROW and (
-            last is self._too_dear or not (self.answers or self.proven)
+            last is self._too_dear or not (self.answers or self._proven)
         )
 
     def give_up(self) -> None:
@@ -69,7 +83,7 @@ class FailurePolicy:
         if self._too_dear:
             self._stop(self._too_dear)
         elif isinstance(last, ProviderError) and last.category in OUTAGES:
-            worked = self.answers or (self.proven and last.status is not None)
+            worked = self.answers or (self._proven and last.status is not None)
             if not worked:
                 self._stop(last)
 

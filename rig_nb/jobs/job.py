@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Literal
 
@@ -24,18 +24,16 @@ from ..limits.limiter import Limiter
 from ..results.dry_run import Forecast
 from ..results.run import Run
 from ..store.log import JobEntry, new_run_id
+from .caps import with_cap
 from .failure_policy import FailurePolicy
 from .outcomes import Detail, Outcomes, kind_of, sources_of
 from .pack_format import MOST_ROWS
 from .plan import JobPlan
 from .stopping import StopState
-from .task import Task, may_think
+from .task import Task, thinking_tokens
 
 PackSize = int | Literal["auto"] | None
 Errors = Literal["keep", "raise"]
-
-_THINKING_TOKENS = 8192
-_SHARE_OF_BUDGET = 0.05  # the most that one request reserves in case an unknown model thinks
 
 
 @dataclass(slots=True, kw_only=True)
@@ -113,7 +111,9 @@ class Job:
             fresh=options.fresh,
         )
         self.models = list(filter(None, (self.model, self.context.fallback)))
-        self.request_plan = self._with_room_to_think(task.plan(self.chosen, self.models))
+        self.request_plan = with_cap(
+            task.plan(self.chosen, self.models), self.models, max(self.limiter.room, 0)
+        )
         self.policy = FailurePolicy(self._stop_state.stop, has_budget=self.limiter.budget is not None)
         self.plan = JobPlan(task, self.context, self.outcomes, packed=options.pack is not None)
         self.status: Literal["running", "done", "stopped"] = "running"
@@ -125,16 +125,6 @@ class Job:
         self.began = monotonic()
         self.ended: float | None = None
         self._planned = self._sending_since = 0.0
-
-    def _with_room_to_think(self, plan: Plan) -> Plan:
-        """A budget reserves a request's whole cap, so a small one gets less room, which grows if it must."""
-        thinkers = [model for model in self.models if may_think(plan, model)]
-        if not (plan.own_cap and plan.max_tokens and thinkers):
-            return plan
-        cap, budget, prices = plan.max_tokens + _THINKING_TOKENS, self.limiter.budget, thinkers[0].info.prices
-        if budget and prices and prices.output and not self.task.thinking_tokens(plan, thinkers[0]):
-            cap = min(cap, max(plan.max_tokens, int(_SHARE_OF_BUDGET * budget.limit * 1e6 / prices.output)))
-        return replace(plan, max_tokens=cap)
 
     async def prepare(self, *, read_files_late: bool = False) -> None:
         """Settle every row that needs no request."""
@@ -153,14 +143,15 @@ class Job:
         if typical := self.plan.typical:
             shared, answer = typical.shared_tokens, typical.output_tokens
         else:
-            answer = self.task.answer_tokens() + self.task.thinking_tokens(plan, self.model)
+            answer = self.task.answer_tokens() + thinking_tokens(plan, self.model)
             shared, answer = self.tokens_before_row(plan), min(answer, plan.max_tokens or answer)
         each = Usage(max(shared + self.plan.row_tokens // max(requests, 1), 1), answer)
         return Forecast(self.model, each, requests)
 
     def start(self) -> None:
-        self._sending_since, self.policy.proven = monotonic(), self.outcomes.ok > 0
+        self._sending_since = monotonic()
         self.began += self._sending_since - self._planned  # its turn may have come only after other jobs
+        self.policy.start(self.outcomes)
         self.limiter.usual_input = self.forecast().each.input_tokens
 
     def stop(self, reason: RigError) -> None:

@@ -29,6 +29,7 @@ from .outcomes import Detail
 from .pack_format import PackFormat, row_ids
 from .plan import packed_key
 from .single import Single
+from .task import thinking_tokens
 
 LIKELY_SIZE = 25  # for estimates, before "auto" has chosen
 _SHRINK = 4  # how many times smaller the packs are in which rows are asked again
@@ -54,7 +55,7 @@ class Packed(Executor):
         )
         self._plans: dict[int, tuple[list[str], Plan]] = {}
         info, single = job.model.info, job.request_plan
-        self._thinking = job.task.thinking_tokens(single, job.model)
+        self._thinking = thinking_tokens(single, job.model)
         self._answer_tokens = job.task.answer_tokens()
         self._shared_tokens = job.tokens_before_row(self._format.plan(single, []))
         self._context_room = (info.context_tokens or _UNKNOWN_CONTEXT) - self._shared_tokens - self._thinking

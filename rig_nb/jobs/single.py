@@ -52,8 +52,7 @@ class Single(Executor):
                 position, message, plan.to_ask[position], context, plan.settles_stored_rows
             )
         async with row_files(job, position) as row:
-            # A row whose file is missing, or the same as another's, says nothing about the server.
-            return row is None or await self._ask(position, *row, context, False)
+            return row is not None and await self._ask(position, *row, context, False)
 
     async def _ask(
         self, position: int, message: Message, key: bytes, context: Context, missing: bool

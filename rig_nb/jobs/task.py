@@ -78,10 +78,15 @@ class Task(ABC):
     def answer_tokens(self) -> int:
         """The likely size of one row's answer, without thinking."""
 
-    def thinking_tokens(self, plan: Plan, model: Model) -> int:
-        asked = plan.reasoning not in (None, "off")
-        by_default = plan.reasoning is None and model.info.reasoning and model.provider != "local"
-        return _LIKELY_THINKING_TOKENS if asked or by_default else 0
+
+def will_think(plan: Plan, model: Model) -> bool:
+    by_default = plan.reasoning is None and model.info.reasoning and model.provider != "local"
+    return plan.reasoning not in (None, "off") or bool(by_default)
+
+
+def thinking_tokens(plan: Plan, model: Model) -> int:
+    """For estimates."""
+    return _LIKELY_THINKING_TOKENS if will_think(plan, model) else 0
 
 
 def may_think(plan: Plan, model: Model) -> bool:

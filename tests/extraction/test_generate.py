@@ -1,3 +1,5 @@
+import threading
+
 import dask.dataframe as dd
 import httpx
 import pandas as pd
@@ -34,7 +36,8 @@ def test_sharing_a_sampled_answer_is_told_and_can_be_refused(server, capsys):
 @pytest.mark.parametrize("reply", [Say("Half an ans", finish="length"), Say(" "), Say(reasoning="Hm.")])
 def test_a_cut_or_empty_answer_is_not_ok(server, reply):
     server.answer = lambda body: reply if last_text(body) != "b" else "fine"
-    assert rig.generate(["a", "b"], max_tokens=5)["rig_status"].tolist() == ["failed", "ok"]
+    for _ in range(2):
+        assert rig.generate(["a", "b"], max_tokens=5)["rig_status"].tolist() == ["failed", "ok"]
 
 
 def test_examples_and_a_taken_name(server):
@@ -82,3 +85,17 @@ def test_a_search_gives_each_row_its_sources(tmp_path, many):
             assert result["rig_sources"].dropna().tolist() == [["https://a.example/"]] * 2
             result.to_parquet(tmp_path / "result.parquet")
     assert len(sent) == 2
+
+
+def test_a_budget_that_is_far_off_lets_rows_go_together_and_answers_be_long(server):
+    together = threading.Barrier(16, timeout=30)
+
+    def answer(body):
+        if (body.get("max_tokens") or body["max_completion_tokens"]) > 4000:
+            return "Whole."
+        together.wait()
+        return Say("Half", finish="length")
+
+    server.answer = answer
+    result = rig.generate(list("abcdefghijklmnop"), model="gpt-4o", budget=1)
+    assert set(result["answer"]) == {"Whole."} and len(server.requests) == 32

@@ -132,7 +132,10 @@ def test_answers_that_are_never_valid_are_not_paid_for_on_every_row(server):
     server.answer = lambda _: {"n": "many"}
     with pytest.raises(rig.ExtractionStopped, match="No valid answer"):
         rig.extract(rows(1000), SCHEMA)
-    assert len(server.requests) < 300
+    paid = len(server.requests)
+    with pytest.raises(rig.ExtractionStopped, match="No valid answer"):
+        rig.extract(rows(1000), SCHEMA)
+    assert len(server.requests) == paid < 300
 
 
 def test_a_cap_that_proves_too_small_is_raised_for_the_rest(server):

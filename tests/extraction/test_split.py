@@ -1,6 +1,7 @@
 import re
 from itertools import pairwise
 
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -84,3 +85,9 @@ def test_a_row_fails_with_any_of_its_pieces(server, many):
 @pytest.mark.parametrize("many", [False, True])
 def test_no_rows(many):
     assert rig.extract(pd.DataFrame({"text": []}), "name", many=many, split=True, details=True).empty
+
+
+def test_a_dask_frame_is_split():
+    lazy = dd.from_pandas(pd.DataFrame({"text": [LEDGER, "Item pen costs 2."]}), npartitions=2)
+    result = rig.extract(lazy, "name, price int", "{text}", many=True, split=True, budget=1).compute()
+    assert result["price"].tolist() == [*range(200), 2]
