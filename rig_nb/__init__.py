@@ -27,6 +27,7 @@ _NAMES = {
     ".agents.memory": "Fact InMemoryStorage MemoryStorage SQLiteStorage",
     ".agents.tools": "Tool",
     ".api.agent": "Agent Finished",
+    ".api.batches": "abatches batches",
     ".api.check": "acheck check",
     ".api.compare": "acompare compare",
     ".api.configure": "configure",

@@ -48,6 +48,8 @@ from .agents.tools import Tool as Tool
 from .api import cache as cache
 from .api.agent import Agent as Agent
 from .api.agent import Finished as Finished
+from .api.batches import abatches as abatches
+from .api.batches import batches as batches
 from .api.check import acheck as acheck
 from .api.check import check as check
 from .api.compare import acompare as acompare

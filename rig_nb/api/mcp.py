@@ -5,7 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
 
+from rig_nb_providers.auth.headers import is_credential, without_scheme
+from rig_nb_providers.auth.scrubber import remember
 from rig_nb_providers.types.errors import InputError
 
 from ..agents.mcp_connection import Address
@@ -68,6 +72,11 @@ def mcp(
     if isinstance(server, str) and server.strip().lower().startswith(("http://", "https://")):
         if env or cwd:
             raise InputError("env and cwd are for a command. A URL takes headers.")
+        host = None
+        with suppress(ValueError):
+            host = urlsplit(server.strip()).hostname
+        if not host:
+            raise InputError("The server's URL has no valid host.")
         address = Address(url=server.strip(), headers=_pairs("headers", headers))
     elif headers:
         raise InputError("headers are for a URL that starts with http:// or https://. A command takes env.")
@@ -91,6 +100,8 @@ def _words(command: object) -> tuple[str, ...]:
         raise InputError(
             'Give the server as a URL, a command such as "uvx some-server", or a list of its words.'
         )
+    if "\0" in "".join(map(str, words)):
+        raise InputError("The command has a NUL character.")
     if "=" in str(words[0]):
         raise InputError("No shell runs the command, so give its variables as env={'NAME': 'value'}.")
     return tuple(os.path.expanduser(word) for word in words)
@@ -101,4 +112,8 @@ def _pairs(name: str, given: object) -> tuple[tuple[str, str], ...]:
         raise InputError(f"{name} is a dict of names to texts, not {type(given).__name__}.")
     if unset := [key for key, value in (given or {}).items() if value is None]:
         raise InputError(f"{name}[{unset[0]!r}] is None. Is the variable that it came from set?")
-    return tuple(sorted((str(key), str(value).strip()) for key, value in (given or {}).items()))
+    pairs = sorted((str(key), str(value).strip()) for key, value in (given or {}).items())
+    for key, value in pairs:
+        if is_credential(key):  # a server may quote its token in a result or an error
+            remember(without_scheme(value))
+    return tuple(pairs)

@@ -141,6 +141,16 @@ def _runs(shell: InteractiveShell, line: str) -> Any:
     return show_panel(shell, runs_panel(**_parse("runs", line)[1]))
 
 
+@_command("batches [cancel NAME... | cancel all]", "List the batches that were sent, or cancel some")
+def _batches(shell: InteractiveShell, line: str) -> Any:
+    from ..api.batches import batches
+
+    words, _ = _parse("batches", line, 1000)
+    if words and (words[0] != "cancel" or len(words) == 1):
+        raise _misused("batches")
+    return _table(shell, batches(words[1:] or None), "No batch has been sent.")
+
+
 @_command("cost [--since WHEN]", "Spend by day and model")
 def _cost(shell: InteractiveShell, line: str) -> Any:
     from ..api.runs import cost

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from itertools import pairwise
 
 from IPython.core.inputtransformer2 import TransformerManager
 
@@ -52,11 +53,17 @@ def _misplaced(lines: list[str], ours: list[int], rewritten: list[str], first: i
     filled = [at for at, line in enumerate(lines) if line.strip()]
     if not ours or (len(filled) == 1 and "%prompt" in lines[first]):
         return ""
-    bad, why = _syntax_error(rewritten, first)
+    # IPython's own reading is slow for many magics, so it is given Python in place of ours.
+    plain = list(rewritten)
+    for at in ours:
+        if lines[at].startswith("%") and not lines[at].rstrip().endswith("\\"):
+            plain[at] = "pass\n"
+    bad, why = _syntax_error(plain, first)
+    following = dict(pairwise(filled))
     for at in ours:
         magic = _ANY_MAGIC.match(lines[at])
         assert magic
-        name, below = magic[3], next((later for later in filled if later > at), None)
+        name, below = magic[3], following.get(at)
         if (magic[2] == "%%" or name == "extract") and not magic[
             1
         ]:  # indented, it may be Python's % operator
@@ -77,6 +84,8 @@ def _syntax_error(lines: list[str], first: int) -> tuple[int, str]:
             ast.parse(TransformerManager().transform_cell("".join(lines[first:])))
     except SyntaxError as error:
         return first + (error.lineno or 0) - 1, error.msg
+    except Exception:  # IPython fails on this cell too, and says why
+        pass
     return -1, ""
 
 

@@ -14,6 +14,9 @@ from typing import NamedTuple
 
 from rig_nb_widgets.fences import aligned
 
+_MOST_COMPARED = (
+    100  # an answer with more blocks than this is no fix, and they are not compared with each other
+)
 _PYTHON = ("python", "python3", "py", "ipython", "ipython3", "pycon")
 _NOTEBOOK_LINE = re.compile(r"^([ \t]*)(?:[\w.]+ *= *)?[%!]{1,2}[A-Za-z].*", re.MULTILINE)
 _TRACEBACK = re.compile(
@@ -39,8 +42,11 @@ class _Block(NamedTuple):
 def runnable_code(answer: str, prompt: str) -> str:
     """Each rule leaves out blocks only while another remains, so an answer with code never yields none."""
     blocks = [block for block in _blocks(answer) if not _is_output(block)]
+    if len(blocks) > _MOST_COMPARED:
+        return "\n\n".join(block.code for block in blocks)
+    asked = _lines(prompt)
     for wanted in (
-        lambda block: not _is_quoted(block.code, prompt),
+        lambda block: not _is_quoted(block.code, asked),
         lambda block: not _NOT_THE_FIX.match(block.lead_in),
         lambda block: not _NOT_THE_FIX.match(_opening_comment(block.code)),
         lambda block: block.language,
@@ -96,9 +102,9 @@ def _parsed(code: str) -> ast.Module | None:
             return None
 
 
-def _is_quoted(code: str, prompt: str) -> bool:
+def _is_quoted(code: str, asked: list[str]) -> bool:
     """A fix may only indent, reorder or remove lines, so a quotation must have them just as they were."""
-    lines, asked = _lines(code), _lines(prompt)
+    lines = _lines(code)
     if len(lines) == 1:
         return lines[0].strip() in map(str.strip, asked)
     return "\n".join(["", *lines, ""]) in "\n".join(["", *asked, ""])

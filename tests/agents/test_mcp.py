@@ -125,10 +125,11 @@ def test_it_starts_on_first_use_with_none_of_our_keys(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "a-key-of-ours")
     children = set(psutil.Process().children())
     command = f'"{COMMAND[0]}" "{COMMAND[1]}" "two words" C:\\data\\new'
-    server = rig.mcp(command, env={"SHOP_TOKEN": "open"}, cwd=tmp_path)
+    server = rig.mcp(command, env={"SHOP": "open", "SHOP_TOKEN": "made-up-token-0123456789"}, cwd=tmp_path)
     assert set(psutil.Process().children()) <= children
     seen = about(server)
-    assert "a-key-of-ours" not in str(seen) and seen["env"]["SHOP_TOKEN"] == "open"
+    assert "OPENAI_API_KEY" not in seen["env"] and seen["env"]["SHOP"] == "open"
+    assert seen["env"]["SHOP_TOKEN"] == "[hidden]"
     assert (seen["cwd"], seen["argv"]) == (str(tmp_path), ["two words", "C:\\data\\new"])
     with pytest.raises(rig.InputError, match="not pickled"):
         pickle.dumps(server)
@@ -200,6 +201,7 @@ def test_a_url_that_wants_a_token_says_so(server):
     [
         ("", {}, "Give the server"),
         ({"command": "uvx"}, {}, "Give the server"),
+        ("http://[::1/mcp", {}, "no valid host"),
         ("uvx 'server", {}, "quote"),
         ("TOKEN=1 uvx server", {}, "env="),
         ("uvx server", {"headers": {"a": "b"}}, "for a URL"),

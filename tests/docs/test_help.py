@@ -64,7 +64,17 @@ def test_a_question_mark_lists_a_magics_flags(kernel, magic):
     [
         *(
             f"rig.{a}{verb}"
-            for verb in ("prompt", "compare", "extract", "generate", "evaluate", "embed", "read", "check")
+            for verb in (
+                "prompt",
+                "compare",
+                "extract",
+                "generate",
+                "evaluate",
+                "embed",
+                "read",
+                "check",
+                "batches",
+            )
             for a in ("", "a")
         ),
         *(f"agent.{a}{verb}" for verb in ("prompt", "chat", "resume") for a in ("", "a")),

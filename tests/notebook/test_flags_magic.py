@@ -91,6 +91,17 @@ def test_search_streaming_and_the_kernels_budget(start_kernel, server):
     assert len(server.requests) == 1
 
 
+def test_batches_and_distilling(kernel, server):
+    assert "No batch has been sent" in kernel.run("%rig batches").text
+    assert "no batch named 'b1'" in kernel.run("%rig batches cancel b1", check=False).traceback
+    assert "Usage" in kernel.run("%rig batches cancel", check=False).traceback
+    for line in "%%extract df --schema a", "%%prompt --each df":
+        plain, batched = (kernel.run(f"{line} --dry-run {flag}\n{{text}}").text for flag in ("", "--batch"))
+        assert not re.search("as asked.*24 h", plain) and re.search("as asked.*24 h", batched)
+    assert "distill" in kernel.run("%%extract df --schema a --distill 2\n{text}", check=False).traceback
+    assert not server.requests
+
+
 def test_tab_completion(kernel):
     for typed, rest in [
         ("%%prompt --ea", "ch"),
@@ -100,6 +111,10 @@ def test_tab_completion(kernel):
         ("%%extract df --pack au", "to"),
         ("%%extract df --errors ra", "ise"),
         ("%rig check gpt-4o-m", "ini"),
+        ("%rig batches can", "cel"),
+        ("%%extract df --bat", "ch"),
+        ("%%extract df --distill-mo", "del"),
+        ("%%prompt --data d", "f"),
         ("%rig logout anthr", "opic"),
         ("%rig login openai --sa", "ve"),
         ("%rig models loc", "al"),
