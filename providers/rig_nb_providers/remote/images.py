@@ -105,7 +105,12 @@ def _fitted(image: Image, size: int, side: int) -> Image:
         raise InputError(f"{image.name or 'The image'} has too many pixels to scale down safely.") from None
     except InputError:
         raise
-    except (OSError, SyntaxError, ValueError):  # Pillow cannot read it, as with HEIC, but the provider may
+    except (
+        OSError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ):  # Pillow cannot read it, as with HEIC, but the provider may
         return image
     return Image(*found, name=image.name)
 
