@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -58,8 +58,12 @@ def jobs_work(
     *,
     show: bool,
     background: bool = False,
+    then: Iterable[Sequence[Executor]] = (),
 ) -> Work[Any]:
-    """Run jobs, and give `result()`. If they end early, the error has it as its attribute `name`."""
+    """Run jobs, and give `result()`. If they end early, the error has it as its attribute `name`.
+
+    `then` yields further rounds of jobs. Each is asked for only when the round before it has ended.
+    """
     _stop_earlier_runs_of_cell()
     jobs = [executor.job for executor in executors]
     handle = Background(result, any(map(_calls_back, jobs))) if background else None
@@ -72,12 +76,20 @@ def jobs_work(
         built.append(result())
 
     async def go() -> Any:
-        await run_jobs(executors, alternatives)
-        if closed.is_set():  # the caller left at an interrupt, and the last answers have now landed
-            return None
         # Off the event loop, which other work shares.
-        await (asyncio.to_thread(gather) if background else caller.on_caller(gather))
-        _raise_if_stopped(jobs)
+        aside: Callable[[Callable[[], Any]], Any] = asyncio.to_thread if background else caller.on_caller
+        latest, later = executors, iter(then)
+        while True:
+            await run_jobs(latest, alternatives)
+            if closed.is_set():  # the caller left at an interrupt, and the last answers have now landed
+                return None
+            stopped = _stopped([executor.job for executor in latest])
+            if stopped or not then or not (latest := await aside(lambda: next(later, ()))):
+                break
+            jobs.extend(executor.job for executor in latest)
+        await aside(gather)
+        if stopped:
+            raise stopped
         raise_if_failed(jobs)
         return built[0]
 
@@ -121,11 +133,14 @@ def _stop_earlier_runs_of_cell() -> None:
             handle.stop()
 
 
-def _raise_if_stopped(jobs: list[Job]) -> None:
+def _stopped(jobs: list[Job]) -> ExtractionStopped | None:
     """A fault that is one model's own does not fail the call if another model got through."""
     some_finished = any(job.status == "done" for job in jobs)
     for reason in filter(None, (job.stop_reason for job in jobs)):
         if not (some_finished and isinstance(reason, ProviderError | InputError | NotStored)):
             done = sum(job.outcomes.ok for job in jobs)
             kept = f" Kept: {count(done, 'finished row')}. Running again sends only the rest." if done else ""
-            raise ExtractionStopped(f"{reason}{kept}") from reason
+            error = ExtractionStopped(f"{reason}{kept}")
+            error.__cause__ = reason
+            return error
+    return None

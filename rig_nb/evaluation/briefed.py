@@ -1,0 +1,41 @@
+"""Extraction with instructions of our own, for the steps of finding themes and for judging."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rig_nb_providers.types.model import Model
+
+from ..agents.plan import Plan
+from ..extraction.task import ExtractTask
+from ..jobs.pack_format import RowAnswer
+
+
+class BriefedTask(ExtractTask):
+    """Asks about ready-made texts. `brief` is our wording of the question, and `asked` the user's part in it.
+
+    Only `asked` is in the keys, so that better wording buys no answer again.
+    """
+
+    def __init__(
+        self, texts: Sequence[str | None], schema: Any, *, kind: str, verb: str, brief: str, asked: Any
+    ) -> None:
+        super().__init__(pd.DataFrame({"text": pd.Series(texts, dtype=object)}), schema, "{text}")
+        self.kind, self.verb, self._brief = kind, verb, brief
+        self.identity = json.dumps([kind, asked])
+
+    def plan(self, chosen: Plan, models: Sequence[Model]) -> Plan:
+        system = "\n\n".join(filter(None, (self._brief, chosen.system)))
+        return super().plan(replace(chosen, system=system), models)
+
+    def plan_v1(self, chosen: Plan) -> None:  # type: ignore[override]
+        return None
+
+    def row_answer(self, chosen: Plan, models: Sequence[Model]) -> RowAnswer:
+        answer = super().row_answer(chosen, models)
+        return replace(answer, instructions=f"{answer.instructions}\n\n{self._brief}")

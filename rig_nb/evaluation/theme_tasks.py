@@ -1,0 +1,92 @@
+"""What a model is asked while themes are found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from rig_nb_providers.types.model import Model
+from rig_nb_providers.types.request import JsonSchema
+
+from ..agents.plan import Plan
+from ..frames.parsing import folded
+from ..schemas import InvalidAnswer
+from ..schemas.shapes import choice_of
+from .briefed import BriefedTask
+
+Step = Literal["propose", "merge", "refine"]
+
+_TOKENS_A_THEME, _CAP_TOKENS_A_THEME, _CAP_TOKENS = 30, 80, 256
+_CATCH_ALLS = {"other", "others", "misc", "miscellaneous", "none", "unknown", "uncategorized"}
+_LISTING = {"themes!": [{"label!": "str", "description!": "str"}]}
+_VERBS = {"propose": "Proposed themes from", "merge": "Merged the themes of", "refine": "Revised the themes of"}
+_BRIEFS = {
+    "propose": "The user gives a sample from a large collection of texts. Name {n} broad themes into which the "
+    "whole collection could be sorted by {about}. Each theme must cover many different texts, and together "
+    "they must cover all of them.",
+    "merge": "The user gives themes that were proposed for sorting one collection of texts by {about}. Merge "
+    "them into {n} broad themes. Join those that mean the same or are parts of one subject, and leave no "
+    "subject out.",
+    "refine": "The user gives the themes by which texts are sorted by {about}, and texts that fit none of them. "
+    "Give {n} themes that also cover those texts. Keep the themes that work, and make room by widening or "
+    "joining rare ones.",
+}
+_FORM = (
+    " No two themes may overlap, and none may be a catch-all such as other or general. A label has one to "
+    "three words. A description lists in at most 15 words the kinds of text that belong to the theme."
+)
+
+
+class ListThemes(BriefedTask):
+    """Each row is one request, and its value a dict of at most `n` labels and their descriptions."""
+
+    def __init__(self, step: Step, prompts: Sequence[str], about: str, n: int) -> None:
+        brief = _BRIEFS[step].format(n=n, about=about) + _FORM
+        super().__init__(
+            prompts, _LISTING, kind="themes", verb=_VERBS[step], brief=brief, asked=[step, about, n]
+        )
+        self._n = n
+
+    def plan(self, chosen: Plan, models: Sequence[Model]) -> Plan:
+        """The number is in the schema, since a small model may list themes without end."""
+        plan, schema = super().plan(chosen, models), self.records.prompt_schema
+        themes = {**schema["properties"]["themes"], "minItems": 1, "maxItems": self._n}
+        plan = replace(plan, schema=JsonSchema.of({**schema, "properties": {"themes": themes}}))
+        return replace(plan, max_tokens=_CAP_TOKENS + _CAP_TOKENS_A_THEME * self._n) if plan.own_cap else plan
+
+    def read(self, answer: str, position: int, final: bool, attached: bool) -> dict[str, str]:
+        listed: Any = self.records.value_of(super().read(answer, position, final, attached))
+        themes = distinct((theme["label"], theme["description"]) for theme in listed["themes"])
+        if not themes:
+            raise InvalidAnswer("it names no theme")
+        if len(themes) > self._n and not final:
+            raise InvalidAnswer(f"it has {len(themes)} themes, so join some until there are {self._n}")
+        return dict(list(themes.items())[: self._n])
+
+    def answer_tokens(self) -> int:
+        return _TOKENS_A_THEME * self._n
+
+
+def sorting(texts: Sequence[str], themes: Mapping[str, str], about: str) -> BriefedTask:
+    """Each text's theme, or null, asked much as `topic {themes}` will ask it."""
+    schema = {"theme": choice_of("theme", themes)}
+    brief = f"Choose the theme by {about}."
+    return BriefedTask(texts, schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about)
+
+
+def distinct(themes: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The first of each label, on one line. A catch-all is left out, as it would hide what the themes miss."""
+    found: dict[str, tuple[str, str]] = {}
+    for label, description in themes:
+        if label.strip() and folded(label) not in _CATCH_ALLS:
+            found.setdefault(folded(label), (_one_line(label), _one_line(description)))
+    return dict(found.values())
+
+
+def bullets(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {_one_line(text)}" for text in texts)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
