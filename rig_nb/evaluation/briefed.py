@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from rig_nb_providers.types.model import Model
 
 from ..agents.plan import Plan
@@ -17,15 +15,25 @@ from ..jobs.pack_format import RowAnswer
 
 
 class BriefedTask(ExtractTask):
-    """Asks about ready-made texts. `brief` is our wording of the question, and `asked` the user's part in it.
+    """`brief` is our wording of the question, and `asked` the user's part in it.
 
     Only `asked` is in the keys, so that better wording buys no answer again.
     """
 
     def __init__(
-        self, texts: Sequence[str | None], schema: Any, *, kind: str, verb: str, brief: str, asked: Any
+        self,
+        data: Any,
+        schema: Any,
+        template: str = "{text}",
+        *,
+        kind: str,
+        verb: str,
+        brief: str,
+        asked: Any = None,
+        **options: Any,
     ) -> None:
-        super().__init__(pd.DataFrame({"text": pd.Series(texts, dtype=object)}), schema, "{text}")
+        """`options` are those of `ExtractTask`."""
+        super().__init__(data, schema, template, **options)
         self.kind, self.verb, self._brief = kind, verb, brief
         self.identity = json.dumps([kind, asked])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,15 +33,19 @@ class Coded:
         values: Array = self.distinct[np.where(self.codes[rows] == ABSENT, -1, self.places[rows])]
         return values
 
+    def take(self, rows: Array) -> Coded:
+        return Coded(self.distinct, self.places[rows], self.codes[rows])
+
 
 class Vocabulary:
     """The values seen of one field. `names` has the first form of each, by number.
 
     With `numeric`, texts that are numbers compare as numbers: labels read as numbers have lost their zeros.
+    The `column` of labels settles a date or number that has two readings.
     """
 
-    def __init__(self, field: Field, numeric: bool = False) -> None:
-        self.field, self._numeric, self._parser = field, numeric, CellParser(field)
+    def __init__(self, field: Field, numeric: bool = False, column: Iterable[Any] = ()) -> None:
+        self.field, self._numeric, self._parser = field, numeric, CellParser(field, column)
         self.names: list[Any] = [None, *((True, False) if field.kind == "bool" else field.choices)]
         self._numbers: dict[Hashable, int] = {name: code for code, name in enumerate(self.names)}
         self._by_text: dict[str, int] = {}

@@ -3,39 +3,66 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rig_nb_providers.types.errors import InputError
-from rig_nb_widgets.wording import count
+from rig_nb_widgets.wording import count, dotted
 
-from ..extraction.frame_task import sampled
+from ..extraction.frame_task import FrameTask, sampled
+from ..extraction.generation import GenerateTask
 from ..extraction.task import ExtractTask
 from ..frames.columns import Columns, label_text
 from ..frames.convert import as_frame
 from ..inputs.references import is_reference, look_up
 from ..inputs.templates import split
 from ..inputs.values import is_table
+from ..jobs.job import Job
 from ..jobs.task import message_for
-from ..schemas import as_schema
+from ..schemas import Field, as_schema
 from .matching import ABSENT
+from .record_labels import RecordLabels, as_list_field, by_record, by_text, fields_in
 from .statistics import Array
-from .truth import Blank, Labels, Match, read_truth
+from .truth import Blank, Labels, Match, label_columns, read_matches
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
+class NamedJob:
+    """A job under the names that the results give it."""
+
+    model: str
+    variant: str | None
+    job: Job
+
+
+@dataclass(slots=True, kw_only=True)
 class EvaluationPlan:
-    """`tasks` are by variant, or under None. Their rows are those of `source`, numbered from 0."""
+    """`tasks` are by variant, or under None. Their rows are those of `source`, numbered from 0.
+
+    With `many`, a row's label for a field is a list, and `records` has the labels record by record.
+    """
 
     source: pd.DataFrame
-    tasks: dict[str | None, ExtractTask]
+    fields: Sequence[Field]
+    tasks: dict[str | None, FrameTask]
     labels: dict[str, Labels]
+    records: RecordLabels | None
     notes: list[str]
+
+    @property
+    def keys(self) -> list[str]:
+        """What tells the candidates apart."""
+        return ["model"] if None in self.tasks else ["model", "variant"]
+
+    @property
+    def source_columns(self) -> list[Any]:
+        return _sent(self.tasks.values())
 
 
 def plan_evaluation(
@@ -47,28 +74,42 @@ def plan_evaluation(
     match: Match | Mapping[str, Match] | None,
     sample: int | None,
     examples: Any,
+    many: bool,
+    evidence: bool,
     **asked: Any,
 ) -> EvaluationPlan:
-    """`asked` has the other keywords of `ExtractTask`."""
-    frame, schema = as_frame(data), as_schema(schema, variables=asked.get("variables"))
-    labels = read_truth(frame, schema.fields, truth, blank, match)
-    if labels and asked.get("many"):
-        raise InputError(
-            "With many, a row has any number of records and one label, so it cannot be scored.\n"
-            'Score a list field, such as "names list[str]", or leave out truth to compare the models.'
-        )
-    if examples is not None:
-        examples = _with_labels(as_frame(examples), labels)
+    """`asked` has the other keywords of `FrameTask`. With no `schema`, the answers are free text."""
+    if blank not in ("absent", "unlabelled"):
+        raise InputError(f'blank is "absent" or "unlabelled", not {blank!r}.')
+    frame, variants = as_frame(data), _variants(template, examples)
+    task_for: Callable[..., FrameTask] = partial(GenerateTask, **asked)
+    fields: Sequence[Field] = [Field("answer", "str")]
+    if schema is not None:
+        typed = as_schema(schema, variables=asked.get("variables"))
+        task_for, fields = partial(ExtractTask, schema=typed, many=many, evidence=evidence, **asked), typed.fields
+    elif many or evidence:
+        raise InputError("many and evidence need a schema. With none, the answers are free text.")
+    columns = label_columns(frame, fields, fields_in(frame, truth, fields) if many and isinstance(truth, str) else truth)
+    matches = read_matches(match, [field.name for field in columns])
+    named = {field: cells.name for field, cells in columns.items()}
 
-    def tasks_for(rows: pd.DataFrame) -> dict[str | None, ExtractTask]:
+    def tasks_for(rows: pd.DataFrame) -> dict[str | None, FrameTask]:
         return {
-            name: ExtractTask(rows, schema, text, examples=examples, **asked)
-            for name, text in _variants(template).items()
+            name: task_for(
+                rows, template=text, examples=None if shown is None else _with_labels(shown, named, many, schema)
+            )
+            for name, (text, shown) in variants.items()
         }
 
     whole = list(tasks_for(frame).values())
     for task in whole:
-        _refuse_leak(task, labels, asked.get("variables") or {})
+        _refuse_leak(task, named, asked.get("variables") or {})
+    if many and columns:
+        frame, lists = by_text(frame, columns, _sent(whole))
+        whole = list(tasks_for(frame).values())
+        labels = {field.name: Labels.of(as_list_field(field), x, blank, None) for field, x in lists.items()}
+    else:
+        labels = {field.name: Labels.of(field, x, blank, matches.get(field.name)) for field, x in columns.items()}
     kept, notes = np.ones(len(frame), bool), []
     for reason, unwanted in _left_out(whole, list(labels.values())).items():
         if dropped := int((kept & unwanted).sum()):
@@ -78,36 +119,53 @@ def plan_evaluation(
         raise InputError(" ".join(["There are no rows to evaluate.", *notes]))
     rows = np.flatnonzero(kept) if sample is None else _sample(kept, sample)
     labels = {name: column.take(rows) for name, column in labels.items()}
+    records = RecordLabels.of(labels, blank, matches) if many and labels else None
     for name, column in labels.items():
-        column.check()
+        if not records or records.counts.any():
+            (records.labels[name] if records else column).check()
         if (column.coded.codes == ABSENT).all():
             notes.append(f"Every label of {name} is blank in these rows, so only a missing value is right.")
     source = frame.take(rows)
-    return EvaluationPlan(source, tasks_for(source.reset_index(drop=True)), labels, notes)
+    tasks = tasks_for(source.reset_index(drop=True))
+    return EvaluationPlan(source=source, fields=fields, tasks=tasks, labels=labels, records=records, notes=notes)
 
 
-def _variants(template: str | Mapping[str, str] | None) -> dict[str | None, str | None]:
-    if template is None or isinstance(template, str):
-        return {None: template}
-    texts = template.values() if isinstance(template, Mapping) else ()
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise InputError('template is a text, or a dict of named variants: {"short": "{text}", "long": ...}.')
-    return {str(name): text for name, text in template.items()}
+def _sent(tasks: Iterable[FrameTask]) -> list[Any]:
+    return list(dict.fromkeys(column for task in tasks for column in task.rows.columns))
 
 
-def _with_labels(examples: pd.DataFrame, labels: dict[str, Labels]) -> pd.DataFrame:
+def _variants(template: Any, examples: Any) -> dict[str | None, tuple[str | None, pd.DataFrame | None]]:
+    """Each named template with each named set of examples."""
+    templates = {"": template}
+    if not (template is None or isinstance(template, str)):
+        texts = template.values() if isinstance(template, Mapping) else ()
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise InputError('template is a text, or a dict of named variants: {"short": "{text}", "long": ...}.')
+        templates = template
+    is_named = isinstance(examples, Mapping) and any(np.ndim(each) == 2 for each in examples.values() if is_table(each))
+    sets = examples if is_named else {"": examples}
+    return {
+        dotted(str(name), str(other)) or None: (text, None if shown is None else as_frame(shown))
+        for name, text in templates.items()
+        for other, shown in sets.items()
+    }
+
+
+def _with_labels(examples: pd.DataFrame, truth: Mapping[Field, Any], many: bool, schema: Any) -> pd.DataFrame:
     """Examples cut from the labelled frame have their answers in its columns of labels."""
-    columns = Columns(examples)
+    if many and (records := by_record(examples, truth)) is not None:
+        return records
+    columns, prefix = Columns(examples), "" if schema is None else "true_"
     return examples.assign(
         **{
-            f"true_{name}": examples.iloc[:, columns.position(column.column)].array
-            for name, column in labels.items()
-            if column.column in columns and f"true_{name}" not in columns
+            prefix + field.name: examples.iloc[:, columns.position(column)].array
+            for field, column in truth.items()
+            if column in columns and prefix + field.name not in columns
         }
     )
 
 
-def _refuse_leak(task: ExtractTask, labels: dict[str, Labels], variables: Mapping[str, Any]) -> None:
+def _refuse_leak(task: FrameTask, truth: Mapping[Field, Any], variables: Mapping[str, Any]) -> None:
     sent = list(task.rows.columns)
     columns = Columns(task.frame)
     for part in split(task.template or "", columns.__contains__):
@@ -117,10 +175,10 @@ def _refuse_leak(task: ExtractTask, labels: dict[str, Labels], variables: Mappin
             value = look_up(part.reference, variables) if is_reference(part.reference) else None
             if is_table(value):
                 sent += _columns_shown(as_frame(value), task.frame)
-    for name, column in labels.items():
-        if column.column in sent:
+    for field, column in truth.items():
+        if column in sent:
             raise InputError(
-                f"The model would be sent {label_text(column.column)}, the labels that {name} is scored against.\n"
+                f"The model would be sent {label_text(column)}, the labels that {field.name} is scored against.\n"
                 "Take it out of the template and the attachments. To show the model answers, use examples."
             )
 
@@ -134,7 +192,7 @@ def _columns_shown(table: pd.DataFrame, frame: pd.DataFrame) -> list[Any]:
     return shared if telling and table.loc[common, shared].equals(frame.loc[common, shared]) else []
 
 
-def _left_out(tasks: list[ExtractTask], labels: list[Labels]) -> dict[str, Array]:
+def _left_out(tasks: list[FrameTask], labels: list[Labels]) -> dict[str, Array]:
     reasons = {"used as examples": np.any([_examples_among(task) for task in tasks], axis=0)}
     if labels:
         reasons["with no label"] = ~np.any([column.known for column in labels], axis=0)
@@ -146,7 +204,7 @@ def _left_out(tasks: list[ExtractTask], labels: list[Labels]) -> dict[str, Array
     return reasons
 
 
-def _examples_among(task: ExtractTask) -> Array:
+def _examples_among(task: FrameTask) -> Array:
     """The rows that would be asked exactly as an example is, whatever their index."""
     rows, questions = task.rows, task.examples[::2]
     found = np.zeros(len(rows), bool)

@@ -17,11 +17,14 @@ class Evaluation(ScoreTables, Viewable):
 
     `source` has the rows that were evaluated, and `source_columns` those of its columns that were sent.
     `frames` has each model's extraction, under the name "model" or "model · variant".
+
+    With a judge, `criteria` has what it was asked, and `judge_spent_usd` what it cost in this run. `judged` is a
+    frame of every answer that it read, with its verdicts and reasons.
     """
 
     def plot(self) -> View:
         """Accuracy against cost; or against latency, where costs do not tell the models apart."""
-        self._need_labels()
+        self._need_scores()
         return plot_view(scores_state(self))
 
     def view(self) -> View:

@@ -16,9 +16,12 @@ from ..frames.columns import Columns, label_text
 from ..hints import did_you_mean, listed
 from ..inputs.values import cell_text
 from .candidates import FAILED, MARKS, MISSED, MOST_CLASSES, PENDING, RIGHT, UNLABELLED, Candidate
+from .classes import class_scores
+from .judging import Verdicts
 from .matching import ABSENT
 from .plan import EvaluationPlan
 from .statistics import Array, chance_of_lead, ratio, row_leads
+from .truth import Labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +42,18 @@ class Difference:
 
 
 class ScoreTables:
-    def __init__(self, plan: EvaluationPlan, candidates: list[Candidate]) -> None:
-        self._labels, self._candidates = plan.labels, candidates
-        self._keys = ["model"] if None in plan.tasks else ["model", "variant"]
-        self.source, self.notes = plan.source, plan.notes
-        self.source_columns = list(
-            dict.fromkeys(c for task in plan.tasks.values() for c in task.rows.columns)
-        )
+    def __init__(self, plan: EvaluationPlan, candidates: list[Candidate], verdicts: Verdicts | None) -> None:
+        self._labels, self._candidates, self._keys, self._verdicts = plan.labels, candidates, plan.keys, verdicts
+        self.source, self.source_columns = plan.source, plan.source_columns
+        self.notes = [*plan.notes, *(verdicts.notes if verdicts else ())]
+        self.criteria = verdicts.criteria if verdicts else {}
+        self.judged = verdicts.frame if verdicts else None
+        self.judge_spent_usd = verdicts.spent_usd if verdicts else 0.0
+        self._scored: dict[str, Labels | None] = {**plan.labels, **dict.fromkeys(self.criteria)}
+        for number, candidate in enumerate(candidates):
+            if verdicts:
+                candidate.add_verdicts(verdicts, number)
+            candidate.score()
         self.frames = {candidate.name: candidate.frame for candidate in candidates}
         scored = [candidate for candidate in candidates if not math.isnan(candidate.accuracy)]
         self._ranked = sorted(
@@ -62,6 +70,7 @@ class ScoreTables:
         """A row for each model, or model and variant. `accuracy` is the mean of the fields' accuracies.
 
         `cost_per_1000_usd` is at what the answers cost when they were made; `spent_usd` is this run's bill.
+        Neither includes a judge, whose criteria count as fields and whose name is in `judged_by`.
         """
         baselines = [labels.baseline for labels in self._labels.values()]
         rows = [
@@ -70,7 +79,9 @@ class ScoreTables:
                 "accuracy": candidate.accuracy,
                 "accuracy_low": candidate.low,
                 "accuracy_high": candidate.high,
-                "baseline": ratio(sum(baselines), len(baselines)),
+                "baseline": math.nan if self.criteria else ratio(sum(baselines), len(baselines)),
+                **candidate.record_scores(),
+                **({"judged_by": self._verdicts.model} if self._verdicts else {}),
                 "rows": len(self.source),
                 "failed": int(candidate.failed.sum()),
                 "pending": int(candidate.pending.sum()),
@@ -83,25 +94,38 @@ class ScoreTables:
             for candidate in self._candidates
         ]
         table = pd.DataFrame(rows).set_index(self._keys)
-        return table if self._labels else table.loc[:, "rows":]
+        return table if self._scored else table.loc[:, "rows":]
 
     def fields(self) -> pd.DataFrame:
-        """A row for each model and labelled field. Each mistake is missed, invented, wrong or failed."""
-        self._need_labels()
+        """A row for each model and labelled field or criterion. A mistake is missed, invented, wrong or failed."""
+        self._need_scores()
         rows = [
             {**self._key(candidate), "field": name, **candidate.field_scores(name, labels)}
+            | ({"judged_by": None if labels else self._verdicts.model} if self._verdicts else {})
             for candidate in self._candidates
-            for name, labels in self._labels.items()
+            for name, labels in self._scored.items()
         ]
         return pd.DataFrame(rows).set_index([*self._keys, "field"])
 
+    def classes(self, field: str) -> pd.DataFrame:
+        """A row for each model and label: `precision`, `recall`, `f1`, and its rows in the labels as `support`.
+
+        In a list field, or with `many`, each item counts for its own label.
+        """
+        scores = class_scores(field, self._labels_of(field), self._candidates)
+        rows = [
+            {**self._key(candidate), **row}
+            for candidate, own in zip(self._candidates, scores, strict=True)
+            for row in own
+        ]
+        columns = [*self._keys, "label", "precision", "recall", "f1", "support"]
+        return pd.DataFrame(rows, columns=columns).set_index([*self._keys, "label"])
+
     def confusion(self, field: str, model: str | None = None) -> pd.DataFrame:
         """Counts of rows, with labels down and answers across. The default model is the most accurate."""
-        self._need_labels()
-        if field not in self._labels:
-            raise InputError(f"{field!r} is not a field with labels.{did_you_mean(field, self._labels)}")
+        labels = self._labels_of(field)
         candidate = self._named(model) if model is not None else (self._ranked or self._candidates)[0]
-        labels, marks = self._labels[field], candidate.marks[field]
+        marks = candidate.marks[field]
         names = [*labels.vocabulary.names, "(failed)"]
         names[ABSENT] = "(missing)"
         scored = marks < PENDING
@@ -122,28 +146,32 @@ class ScoreTables:
 
     def difference(self, first: str | None = None, second: str | None = None) -> Difference:
         """Whether two models differ by more than chance, row by row. By default, the best two."""
-        self._need_labels()
+        self._need_scores()
         named = [self._named(name) for name in (first, second) if name is not None]
         pair = [*named, *(candidate for candidate in self._ranked if candidate not in named)][:2]
         if len(pair) < 2 or not all(candidate.finished for candidate in pair):
             raise InputError("A difference needs two models, or variants, that finished every row.")
         one, other = pair
-        leads = row_leads(one.right, other.right, np.array([x.known for x in self._labels.values()]))
+        leads = row_leads(one.right, other.right, one.known)
         wins, losses = int((leads > 0).sum()), int((leads < 0).sum())
         return Difference(
             one.name, other.name, one.accuracy - other.accuracy, wins, losses, chance_of_lead(leads)
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each model, field and row: the `answer`, and with labels the `label` and its `mark`."""
+        """A row for each model, field and row: the `answer`, and with labels the `label` and its `mark`.
+
+        A criterion's rows have the judge's `reason`.
+        """
         everything = np.arange(len(self.source))
-        return self._tidy(self._candidates[0].answers, lambda *_: everything).drop(columns="position")
+        names = [*self._candidates[0].answers, *self.criteria]
+        return self._tidy(names, lambda *_: everything).drop(columns="position")
 
     def errors(self) -> pd.DataFrame:
         """The rows of `to_frame` that count as wrong, beside the text that was sent."""
-        self._need_labels()
+        self._need_scores()
         return self._with_source(
-            self._tidy(self._labels, lambda marks: np.flatnonzero((marks >= MISSED) & (marks <= FAILED)))
+            self._tidy(self._scored, lambda marks: np.flatnonzero((marks >= MISSED) & (marks <= FAILED)))
         ).drop(columns="correct")
 
     def agreement(self) -> pd.DataFrame:
@@ -180,9 +208,15 @@ class ScoreTables:
     def _key(self, candidate: Candidate) -> dict[str, Any]:
         return {key: getattr(candidate, key) for key in self._keys}
 
-    def _need_labels(self) -> None:
-        if not self._labels:
-            raise InputError('This needs labels: pass truth={"field": "column"}, or see .disagreements().')
+    def _need_scores(self) -> None:
+        if not self._scored:
+            raise InputError('This needs labels or a judge: pass truth={"field": "column"}, or see .disagreements().')
+
+    def _labels_of(self, field: str) -> Labels:
+        self._need_scores()
+        if field not in self._labels:
+            raise InputError(f"{field!r} is not a field with labels.{did_you_mean(field, self._labels)}")
+        return self._labels[field]
 
     def _named(self, name: str) -> Candidate:
         found = [candidate for candidate in self._candidates if candidate.name == name] or [
@@ -220,8 +254,10 @@ class ScoreTables:
                 marks = candidate.marks.get(name, unlabelled)
                 rows = choose(marks)
                 part = {**self._place(rows), **self._key(candidate), "field": name}
-                part |= {"answer": _objects(candidate.answers[name].values(rows)), **self._label(name, rows)}
-                if self._labels:
+                part |= {"answer": _objects(candidate.answer(name, rows)), **self._label(name, rows)}
+                if self.criteria:
+                    part["reason"] = _objects(candidate.reasons[name][rows]) if name in self.criteria else None
+                if self._scored:
                     part["correct"] = pd.arrays.BooleanArray(marks[rows] == RIGHT, marks[rows] >= PENDING)
                     part["mark"] = pd.Categorical.from_codes(marks[rows], pd.Index(MARKS))
                 parts.append(

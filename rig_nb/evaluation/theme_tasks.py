@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+import pandas as pd
+
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import JsonSchema
 
@@ -44,7 +46,7 @@ class ListThemes(BriefedTask):
     def __init__(self, step: Step, prompts: Sequence[str], about: str, n: int) -> None:
         brief = _BRIEFS[step].format(n=n, about=about) + _FORM
         super().__init__(
-            prompts, _LISTING, kind="themes", verb=_VERBS[step], brief=brief, asked=[step, about, n]
+            _frame(prompts), _LISTING, kind="themes", verb=_VERBS[step], brief=brief, asked=[step, about, n]
         )
         self._n = n
 
@@ -72,7 +74,7 @@ def sorting(texts: Sequence[str], themes: Mapping[str, str], about: str) -> Brie
     """Each text's theme, or null, asked much as `topic {themes}` will ask it."""
     schema = {"theme": choice_of("theme", themes)}
     brief = f"Choose the theme by {about}."
-    return BriefedTask(texts, schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about)
+    return BriefedTask(_frame(texts), schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about)
 
 
 def distinct(themes: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -86,6 +88,10 @@ def distinct(themes: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def bullets(texts: Iterable[str]) -> str:
     return "\n".join(f"- {_one_line(text)}" for text in texts)
+
+
+def _frame(texts: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame({"text": pd.Series(texts, dtype=object)})
 
 
 def _one_line(text: str) -> str:

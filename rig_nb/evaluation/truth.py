@@ -37,8 +37,10 @@ class Labels:
     match: Match | None
 
     @classmethod
-    def of(cls, field: Field, cells: pd.Series[Any], blank: Blank, match: Match | None) -> Labels:
-        vocabulary = Vocabulary(field, numeric=cells.dtype.kind in "iuf")
+    def of(
+        cls, field: Field, cells: pd.Series[Any], blank: Blank, match: Match | None, numeric: bool = False
+    ) -> Labels:
+        vocabulary = Vocabulary(field, numeric or cells.dtype.kind in "iuf", cells)
         coded = vocabulary.code(cells)
         known = coded.codes != ABSENT if blank == "unlabelled" else np.ones(len(cells), bool)
         if blank == "unlabelled" and field.kind == "list":  # [] is a label: it says that there are none
@@ -46,8 +48,7 @@ class Labels:
         return cls(vocabulary, cells.name, coded, known, match)
 
     def take(self, rows: Array) -> Labels:
-        coded = Coded(self.coded.distinct, self.coded.places[rows], self.coded.codes[rows])
-        return Labels(self.vocabulary, self.column, coded, self.known[rows], self.match)
+        return Labels(self.vocabulary, self.column, self.coded.take(rows), self.known[rows], self.match)
 
     @property
     def baseline(self) -> float:
@@ -107,17 +108,11 @@ class Labels:
         return same
 
 
-def read_truth(
-    frame: pd.DataFrame,
-    fields: Iterable[Field],
-    truth: Mapping[str, Any] | str | None,
-    blank: Blank,
-    match: Match | Mapping[str, Match] | None,
-) -> dict[str, Labels]:
-    """The labels of each field that has any, in the schema's order."""
+def label_columns(
+    frame: pd.DataFrame, fields: Iterable[Field], truth: Mapping[str, Any] | str | None
+) -> dict[Field, pd.Series[Any]]:
+    """The column of labels of each field that has one, in the schema's order."""
     by_name, columns = {field.name: field for field in fields}, Columns(frame)
-    if blank not in ("absent", "unlabelled"):
-        raise InputError(f'blank is "absent" or "unlabelled", not {blank!r}.')
     if isinstance(truth, str) and len(by_name) == 1:
         truth = dict.fromkeys(by_name, truth)
     truth = {} if truth is None else truth
@@ -131,15 +126,12 @@ def read_truth(
             raise InputError(
                 f"truth names {name!r}, which is not a field.{advice} The fields are: {listed(list(by_name))}."
             )
-    matches = _matches(match, list(truth))
     return {
-        name: Labels.of(field, frame.iloc[:, columns.position(truth[name])], blank, matches.get(name))
-        for name, field in by_name.items()
-        if name in truth
+        field: frame.iloc[:, columns.position(truth[name])] for name, field in by_name.items() if name in truth
     }
 
 
-def _matches(match: Match | Mapping[str, Match] | None, labelled: list[str]) -> Mapping[str, Match]:
+def read_matches(match: Match | Mapping[str, Match] | None, labelled: list[str]) -> Mapping[str, Match]:
     if match is None:
         return {}
     if not labelled:
