@@ -104,7 +104,8 @@ def themes(
     Raises
     ------
     ExtractionStopped
-        When a step gets no answer, as with a bad key or a spent budget. Running again goes on from there.
+        When a step gets no answer, as with a bad key or a spent budget. Its ``themes`` has those found so
+        far, and running again goes on from there.
 
     Examples
     --------
@@ -125,13 +126,15 @@ def _themes(data: Any, template: str | None, show: bool, **options: Any) -> Work
 
     def executor(task: Task, packed: bool) -> Executor:
         nonlocal first
-        made = executor_for(task, agent, limit, job_options if packed else replace(job_options, pack=None), first)
+        made = executor_for(
+            task, agent, limit, job_options if packed else replace(job_options, pack=None), first
+        )
         first = first or made.job
         return made
 
     search = ThemeSearch(_texts(data, template), asked, executor)
     steps = search.steps()
-    return jobs_work(next(steps), search.result, "value", show=show, then=steps)
+    return jobs_work(next(steps), search.result, "themes", show=show, then=steps)
 
 
 athemes = awaitable(themes, _themes)
@@ -147,7 +150,11 @@ def _checked(about: Any, max_other: Any, start: Any, **numbers: Any) -> ThemeOpt
     if not is_number(max_other) or not 0 <= max_other <= 1:
         raise InputError(f"max_other is a share between 0 and 1, such as 0.1; not {max_other!r}.")
     if start is not None:
-        if not (isinstance(start, Mapping) and start and all(isinstance(x, str) for x in (*start, *start.values()))):
+        if not (
+            isinstance(start, Mapping)
+            and start
+            and all(isinstance(x, str) for x in (*start, *start.values()))
+        ):
             raise InputError('start is a dict of label to description: {"billing": "Charges and refunds."}.')
         about = about or getattr(start, "about", None)
         start = {well_formed(label): well_formed(text) for label, text in start.items()}
@@ -163,7 +170,9 @@ def _texts(data: Any, template: str | None) -> list[str]:
         raise InputError("themes reads only a sample, so give it one: ddf.sample(frac=0.01).compute().")
     rows = Rows(as_frame(data), template)
     if rows.has_attachments or rows.constant_attachments:
-        raise InputError("themes reads text only. Describe the files with rig.generate, or read them with rig.read.")
+        raise InputError(
+            "themes reads text only. Describe the files with rig.generate, or read them with rig.read."
+        )
     texts = [text for text in rows.texts(0, len(rows)) if text]
     if not texts:
         raise InputError("No row has any text, so there are no themes to find.")

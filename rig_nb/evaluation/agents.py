@@ -19,13 +19,21 @@ ModelLike: TypeAlias = str | Model | AgentConfig | None
 
 def candidate_agents(models: Any, settings: Mapping[str, Any]) -> dict[str, AgentConfig]:
     """The candidates by name. `settings` are the keywords of `Agent` that the evaluation was given."""
-    given = list(models.values()) if isinstance(models, Mapping) else [None] if models is None else as_list(models)
+    given = (
+        list(models.values())
+        if isinstance(models, Mapping)
+        else [None]
+        if models is None
+        else as_list(models)
+    )
     if not given:
         raise InputError("An evaluation needs at least one model.")
     if any(isinstance(each, AgentConfig) for each in given):
         for name, value in settings.items():
             if _is_set(name, value):
-                raise InputError(f"An Agent has settings of its own, so give {name} to each rig.Agent instead.")
+                raise InputError(
+                    f"An Agent has settings of its own, so give {name} to each rig.Agent instead."
+                )
     agents = [_for_rows(x) if isinstance(x, AgentConfig) else AgentConfig(x, **settings) for x in given]
     names = map(str, models) if isinstance(models, Mapping) else labels([agent.model for agent in agents])
     return dict(zip(names, agents, strict=True))

@@ -18,7 +18,7 @@ from ..jobs.outcomes import Detail
 from .judging import AWAITED, PASS, UNJUDGED, Verdicts
 from .matching import ABSENT, Coded, Vocabulary
 from .plan import EvaluationPlan, NamedJob
-from .record_labels import as_list_field
+from .record_labels import Tally, as_list_field
 from .statistics import Array, mean_accuracy, ratio, retrieval, wilson
 from .truth import Labels
 
@@ -41,6 +41,7 @@ class Candidate:
         )
         self.stopped, spent = str(job.stop_reason or ""), job.entry.total.cost_usd
         self.spent_usd = math.nan if spent is None else spent
+        self.model_id = job.model.id
         self.by_fallback, self.replayed = job.outcomes.by_fallback, job.outcomes.replayed
         frame = task.result(job)
         columns, origins = Columns(frame), frame.index.to_numpy()
@@ -71,7 +72,10 @@ class Candidate:
             cells = frame.iloc[:, columns.position(column)]
             lists = _per_row(cells, firsts, named.job) if task.many else cells
             self.answers[name] = vocabularies[name].code(lists)
-        self.tallies, self.records = plan.records.tally(self.answers) if plan.records else ({}, None)
+        self.tallies: dict[str, Tally] = {}
+        self.records: Tally | None = None
+        if plan.records:
+            self.tallies, self.records = plan.records.tally(self.answers)
         self.marks = {name: self._marked(name, labels) for name, labels in plan.labels.items()}
         self.reasons: dict[str, Array] = {}
         self.accuracy = self.low = self.high = math.nan
@@ -102,13 +106,25 @@ class Candidate:
         if name in self.answers or len(self.answers) == 1:
             return self.answers.get(name, next(iter(self.answers.values()))).values(rows)
         records = zip(*(coded.values(rows) for coded in self.answers.values()), strict=True)
-        return np.fromiter((dict(zip(self.answers, each, strict=True)) for each in records), object, len(rows))
+        return np.fromiter(
+            (dict(zip(self.answers, each, strict=True)) for each in records), object, len(rows)
+        )
 
     def add_verdicts(self, verdicts: Verdicts, number: int) -> None:
         """Each criterion is marked as a field is. `number` is this candidate's place among the verdicts."""
-        for name, found, reasons in zip(verdicts.criteria, verdicts.marks[number], verdicts.reasons[number], strict=True):
-            cases = {UNLABELLED: found == UNJUDGED, PENDING: found == AWAITED, FAILED: self.failed, RIGHT: found == PASS}
-            self.marks[name], self.reasons[name] = np.select(list(cases.values()), list(cases), WRONG), reasons
+        for name, found, reasons in zip(
+            verdicts.criteria, verdicts.marks[number], verdicts.reasons[number], strict=True
+        ):
+            cases = {
+                UNLABELLED: found == UNJUDGED,
+                PENDING: found == AWAITED,
+                FAILED: self.failed,
+                RIGHT: found == PASS,
+            }
+            self.marks[name], self.reasons[name] = (
+                np.select(list(cases.values()), list(cases), WRONG),
+                reasons,
+            )
         if self.finished:
             self.awaited = int((verdicts.marks[number] == AWAITED).any(axis=0).sum())
             self.finished = not self.awaited

@@ -25,14 +25,21 @@ def class_scores(name: str, labels: Labels, candidates: Sequence[Candidate]) -> 
     if field.kind == "list" and field.items and not field.items[0].path:
         vocabulary = Vocabulary(field.items[0])
         true = _items(labels.coded, labels.known, labels, vocabulary)
-        answers = [_items(each.answers[name], labels.known & each.ok, labels, vocabulary) for each in candidates]
+        answers = [
+            _items(each.answers[name], labels.known & each.ok, labels, vocabulary) for each in candidates
+        ]
     else:
         true = np.flatnonzero(labels.known), labels.coded.codes[labels.known]
         answers = []
         for each in candidates:
             rows = np.flatnonzero(labels.known & ~each.failed & ~each.pending)
             # A `match` function may accept an answer that is not the label itself.
-            answers.append((rows, np.where(each.marks[name] == RIGHT, labels.coded.codes, each.answers[name].codes)[rows]))
+            answers.append(
+                (
+                    rows,
+                    np.where(each.marks[name] == RIGHT, labels.coded.codes, each.answers[name].codes)[rows],
+                )
+            )
     choices = np.arange(1, len(vocabulary.field.choices) + 1)
     seen = np.unique(np.concatenate([choices, true[1], *(codes for _, codes in answers)])).tolist()
     if len(seen) > MOST_CLASSES:

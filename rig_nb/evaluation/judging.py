@@ -74,7 +74,9 @@ class Verdicts:
 class Judge:
     """One job over all the candidates' answers. It has no names, and equal answers to a row share a verdict."""
 
-    def __init__(self, criteria: dict[str, str], model: str, plan: EvaluationPlan, asked: dict[str, Any]) -> None:
+    def __init__(
+        self, criteria: dict[str, str], model: str, plan: EvaluationPlan, asked: dict[str, Any]
+    ) -> None:
         """`asked` has the `variables` and `attach` of the candidates' tasks."""
         self.criteria, self._model, self._plan, self._asked = criteria, model, plan, asked
         fields = {field.name for field in plan.fields}
@@ -112,7 +114,9 @@ class Judge:
             for row, status in enumerate(statuses if stand_ins or not job.outcomes.pending else ()):
                 if status in ("ok", "pending"):
                     self._places.append((number, row))
-                    cells.append((*names, _text(job, values[row]) if status == "ok" else f"{number} {filler}"))
+                    cells.append(
+                        (*names, _text(job, values[row]) if status == "ok" else f"{number} {filler}")
+                    )
         return self._task(self._places, cells) if cells else None
 
     def _task(self, places: Sequence[tuple[int, int]], cells: Sequence[tuple[str, ...]]) -> BriefedTask:
@@ -120,7 +124,7 @@ class Judge:
         frame.attrs = {}
         for name, column in zip(self._columns.values(), zip(*cells, strict=True), strict=True):
             frame[name] = pd.array(column, dtype="string")
-        schema = {}
+        schema: dict[str, str] = {}
         for name, text in self.criteria.items():
             schema |= {f"{name}_reason!": "str", f"{name}!": f"bool: {text}"}
         return BriefedTask(
@@ -132,7 +136,9 @@ class Judge:
         statuses = np.array([named.job.outcomes.snapshot()[1] for named in candidates])[:, None, :]
         marks = np.select([statuses == "failed", statuses == "empty"], [FAIL, UNJUDGED], AWAITED)
         marks = marks.repeat(len(self.criteria), axis=1)
-        found = Verdicts(model=self._model, criteria=self.criteria, marks=marks, reasons=np.full(marks.shape, None))
+        found = Verdicts(
+            model=self._model, criteria=self.criteria, marks=marks, reasons=np.full(marks.shape, None)
+        )
         if (job := self.job) is None:
             return found
         task = job.task

@@ -21,6 +21,7 @@ from ..extraction.task import ExtractTask
 from ..frames.columns import Columns, label_text
 from ..frames.convert import as_frame
 from ..inputs.references import is_reference, look_up
+from ..inputs.tables import is_other_table
 from ..inputs.templates import split
 from ..inputs.values import is_table
 from ..jobs.job import Job
@@ -86,17 +87,24 @@ def plan_evaluation(
     fields: Sequence[Field] = [Field("answer", "str")]
     if schema is not None:
         typed = as_schema(schema, variables=asked.get("variables"))
-        task_for, fields = partial(ExtractTask, schema=typed, many=many, evidence=evidence, **asked), typed.fields
+        task_for, fields = (
+            partial(ExtractTask, schema=typed, many=many, evidence=evidence, **asked),
+            typed.fields,
+        )
     elif many or evidence:
         raise InputError("many and evidence need a schema. With none, the answers are free text.")
-    columns = label_columns(frame, fields, fields_in(frame, truth, fields) if many and isinstance(truth, str) else truth)
+    columns = label_columns(
+        frame, fields, fields_in(frame, truth, fields) if many and isinstance(truth, str) else truth
+    )
     matches = read_matches(match, [field.name for field in columns])
     named = {field: cells.name for field, cells in columns.items()}
 
     def tasks_for(rows: pd.DataFrame) -> dict[str | None, FrameTask]:
         return {
             name: task_for(
-                rows, template=text, examples=None if shown is None else _with_labels(shown, named, many, schema)
+                rows,
+                template=text,
+                examples=None if shown is None else _with_labels(shown, named, many, schema),
             )
             for name, (text, shown) in variants.items()
         }
@@ -109,7 +117,9 @@ def plan_evaluation(
         whole = list(tasks_for(frame).values())
         labels = {field.name: Labels.of(as_list_field(field), x, blank, None) for field, x in lists.items()}
     else:
-        labels = {field.name: Labels.of(field, x, blank, matches.get(field.name)) for field, x in columns.items()}
+        labels = {
+            field.name: Labels.of(field, x, blank, matches.get(field.name)) for field, x in columns.items()
+        }
     kept, notes = np.ones(len(frame), bool), []
     for reason, unwanted in _left_out(whole, list(labels.values())).items():
         if dropped := int((kept & unwanted).sum()):
@@ -127,7 +137,9 @@ def plan_evaluation(
             notes.append(f"Every label of {name} is blank in these rows, so only a missing value is right.")
     source = frame.take(rows)
     tasks = tasks_for(source.reset_index(drop=True))
-    return EvaluationPlan(source=source, fields=fields, tasks=tasks, labels=labels, records=records, notes=notes)
+    return EvaluationPlan(
+        source=source, fields=fields, tasks=tasks, labels=labels, records=records, notes=notes
+    )
 
 
 def _sent(tasks: Iterable[FrameTask]) -> list[Any]:
@@ -140,9 +152,13 @@ def _variants(template: Any, examples: Any) -> dict[str | None, tuple[str | None
     if not (template is None or isinstance(template, str)):
         texts = template.values() if isinstance(template, Mapping) else ()
         if not texts or not all(isinstance(text, str) for text in texts):
-            raise InputError('template is a text, or a dict of named variants: {"short": "{text}", "long": ...}.')
+            raise InputError(
+                'template is a text, or a dict of named variants: {"short": "{text}", "long": ...}.'
+            )
         templates = template
-    is_named = isinstance(examples, Mapping) and any(np.ndim(each) == 2 for each in examples.values() if is_table(each))
+    is_named = isinstance(examples, Mapping) and any(
+        isinstance(each, pd.DataFrame) or is_other_table(each) for each in examples.values()
+    )
     sets = examples if is_named else {"": examples}
     return {
         dotted(str(name), str(other)) or None: (text, None if shown is None else as_frame(shown))

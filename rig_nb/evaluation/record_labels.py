@@ -44,7 +44,9 @@ def _listed(cells: pd.Series[Any], field: Field) -> list[list[Any] | None] | Non
         return None
     for cell, items in zip(cells.tolist(), lists, strict=True):
         if items is None and cell_text(cell).strip():
-            raise InputError(f"{label_text(cells.name)} holds lists, but {clipped(cell_text(cell))!r} is not one.")
+            raise InputError(
+                f"{label_text(cells.name)} holds lists, but {clipped(cell_text(cell))!r} is not one."
+            )
     return [
         items and [_value(item, field) if isinstance(item, Mapping) else item for item in items]
         for items in lists
@@ -79,7 +81,9 @@ def by_text(
     if any(lists is not None for lists in listed.values()):
         lengths = {tuple(len(x or ()) for x in lists) if lists else None for lists in listed.values()}
         if len(lengths) > 1:
-            raise InputError("The labels of a row's records must be lists of one length, with None for a gap.")
+            raise InputError(
+                "The labels of a row's records must be lists of one length, with None for a gap."
+            )
         return frame, {f: pd.Series(listed[f], dtype=object, name=cells.name) for f, cells in columns.items()}
     places = Columns(frame)
     keys = [list(map(cell_text, frame.iloc[:, places.position(name)].tolist())) for name in sent]
@@ -108,7 +112,9 @@ def by_record(examples: pd.DataFrame, truth: Mapping[Field, Any]) -> pd.DataFram
         for field, column in truth.items()
         if column in columns and (lists := _listed(examples.iloc[:, columns.position(column)], field))
     }
-    cells = {name: pd.Series([x or [None] for x in lists], dtype=object).array for name, lists in listed.items()}
+    cells = {
+        name: pd.Series([x or [None] for x in lists], dtype=object).array for name, lists in listed.items()
+    }
     return examples.assign(**cells).explode(list(cells)) if cells else None
 
 

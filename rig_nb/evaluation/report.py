@@ -6,12 +6,23 @@ import math
 
 import numpy as np
 
-from rig_nb_widgets.scores_state import Agreement, Confusion, FieldScore, ModelScore, ScoresState, Share
+from rig_nb_widgets.scores_state import (
+    Agreement,
+    Confusion,
+    Failing,
+    FieldScore,
+    Judging,
+    ModelScore,
+    ScoresState,
+    Share,
+)
 from rig_nb_widgets.wording import count
 
 from ..inputs.values import cell_text
-from .candidates import MOST_CLASSES, Candidate
+from .candidates import MOST_CLASSES, WRONG, Candidate
 from .tables import ScoreTables
+
+_FAILINGS_EACH, _MOST_FAILINGS = 2, 12
 
 
 def scores_state(evaluation: ScoreTables) -> ScoresState:
@@ -22,7 +33,11 @@ def scores_state(evaluation: ScoreTables) -> ScoresState:
         for candidate in candidates
         if candidate.by_fallback
     ]
-    agreement = evaluation.agreement().itertuples(name=None) if len(evaluation._compared) > 1 else ()
+    judge = _judging(evaluation)
+    if judge and {judge.model} < {candidate.model_id for candidate in candidates}:
+        notes.append("The judge is also a candidate, and a model may favour its own way of writing.")
+    shows_agreement = len(evaluation._compared) > 1 and not judge
+    agreement = evaluation.agreement().itertuples(name=None) if shows_agreement else ()
     choices = [name for name, x in labels.items() if 0 < len(x.vocabulary.field.choices) <= MOST_CLASSES - 2]
     return ScoresState(
         len(evaluation.source),
@@ -33,6 +48,26 @@ def scores_state(evaluation: ScoreTables) -> ScoresState:
         [*evaluation.notes, *notes],
         _known(sum(candidate.spent_usd for candidate in candidates)),
         sum(candidate.replayed for candidate in candidates),
+        judge,
+    )
+
+
+def _judging(evaluation: ScoreTables) -> Judging | None:
+    if (verdicts := evaluation._verdicts) is None:
+        return None
+    failings = [
+        Failing(candidate.name, name, cell_text(answer), reason)
+        for name in verdicts.criteria
+        for candidate in evaluation._ranked
+        for rows in [np.flatnonzero(candidate.marks[name] == WRONG)[:_FAILINGS_EACH]]
+        for answer, reason in zip(candidate.answer(name, rows), candidate.reasons[name][rows], strict=True)
+    ]
+    return Judging(
+        model=verdicts.model,
+        criteria=verdicts.criteria,
+        spent=_known(verdicts.spent_usd),
+        stopped=verdicts.stopped,
+        failings=failings[:_MOST_FAILINGS],
     )
 
 
@@ -43,7 +78,7 @@ def _known(value: float) -> float | None:
 def _model(evaluation: ScoreTables, candidate: Candidate) -> ModelScore:
     ranked = evaluation._ranked
     fields = {}
-    for name, labels in evaluation._labels.items() if candidate in ranked else ():
+    for name, labels in evaluation._scored.items() if candidate in ranked else ():
         scores = candidate.field_scores(name, labels)
         fields[name] = FieldScore(
             Share(scores["accuracy"], scores["accuracy_low"], scores["accuracy_high"]),
@@ -62,6 +97,8 @@ def _model(evaluation: ScoreTables, candidate: Candidate) -> ModelScore:
         latency_p95=_known(candidate.latency_p95),
         failed=int(candidate.failed.sum()),
         pending=int(candidate.pending.sum()),
+        awaited=candidate.awaited,
+        records=list(map(_known, candidate.record_scores().values())),
         stopped=candidate.stopped,
         fields=fields,
     )

@@ -20,7 +20,11 @@ def ratio(part: Any, whole: Any) -> float:
 
 def retrieval(found: Any, given: Any, wanted: Any) -> dict[str, float]:
     """The scores of giving so many values, of which some were `found` among those that were `wanted`."""
-    return {"precision": ratio(found, given), "recall": ratio(found, wanted), "f1": ratio(2 * found, given + wanted)}
+    return {
+        "precision": ratio(found, given),
+        "recall": ratio(found, wanted),
+        "f1": ratio(2 * found, given + wanted),
+    }
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:

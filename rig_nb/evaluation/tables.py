@@ -43,7 +43,12 @@ class Difference:
 
 class ScoreTables:
     def __init__(self, plan: EvaluationPlan, candidates: list[Candidate], verdicts: Verdicts | None) -> None:
-        self._labels, self._candidates, self._keys, self._verdicts = plan.labels, candidates, plan.keys, verdicts
+        self._labels, self._candidates, self._keys, self._verdicts = (
+            plan.labels,
+            candidates,
+            plan.keys,
+            verdicts,
+        )
         self.source, self.source_columns = plan.source, plan.source_columns
         self.notes = [*plan.notes, *(verdicts.notes if verdicts else ())]
         self.criteria = verdicts.criteria if verdicts else {}
@@ -210,7 +215,9 @@ class ScoreTables:
 
     def _need_scores(self) -> None:
         if not self._scored:
-            raise InputError('This needs labels or a judge: pass truth={"field": "column"}, or see .disagreements().')
+            raise InputError(
+                'This needs labels or a judge: pass truth={"field": "column"}, or see .disagreements().'
+            )
 
     def _labels_of(self, field: str) -> Labels:
         self._need_scores()
@@ -256,7 +263,9 @@ class ScoreTables:
                 part = {**self._place(rows), **self._key(candidate), "field": name}
                 part |= {"answer": _objects(candidate.answer(name, rows)), **self._label(name, rows)}
                 if self.criteria:
-                    part["reason"] = _objects(candidate.reasons[name][rows]) if name in self.criteria else None
+                    part["reason"] = (
+                        _objects(candidate.reasons[name][rows]) if name in self.criteria else None
+                    )
                 if self._scored:
                     part["correct"] = pd.arrays.BooleanArray(marks[rows] == RIGHT, marks[rows] >= PENDING)
                     part["mark"] = pd.Categorical.from_codes(marks[rows], pd.Index(MARKS))

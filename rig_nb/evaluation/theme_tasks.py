@@ -22,7 +22,11 @@ Step = Literal["propose", "merge", "refine"]
 _TOKENS_A_THEME, _CAP_TOKENS_A_THEME, _CAP_TOKENS = 30, 80, 256
 _CATCH_ALLS = {"other", "others", "misc", "miscellaneous", "none", "unknown", "uncategorized"}
 _LISTING = {"themes!": [{"label!": "str", "description!": "str"}]}
-_VERBS = {"propose": "Proposed themes from", "merge": "Merged the themes of", "refine": "Revised the themes of"}
+_VERBS = {
+    "propose": "Proposed themes from",
+    "merge": "Merged the themes of",
+    "refine": "Revised the themes of",
+}
 _BRIEFS = {
     "propose": "The user gives a sample from a large collection of texts. Name {n} broad themes into which the "
     "whole collection could be sorted by {about}. Each theme must cover many different texts, and together "
@@ -74,7 +78,9 @@ def sorting(texts: Sequence[str], themes: Mapping[str, str], about: str) -> Brie
     """Each text's theme, or null, asked much as `topic {themes}` will ask it."""
     schema = {"theme": choice_of("theme", themes)}
     brief = f"Choose the theme by {about}."
-    return BriefedTask(_frame(texts), schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about)
+    return BriefedTask(
+        _frame(texts), schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about
+    )
 
 
 def distinct(themes: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -103,7 +103,9 @@ class Themes(dict[str, str], Viewable):
         if not labels or not isinstance(to, str) or not to.strip():
             raise InputError('Name the themes and their new label: merge(["fees", "refunds"], "billing").')
         if to in self and to not in labels:
-            raise InputError(f"There is already a theme {to!r}. To join them: merge({[*labels, to]}, {to!r}).")
+            raise InputError(
+                f"There is already a theme {to!r}. To join them: merge({[*labels, to]}, {to!r})."
+            )
         joined = description or "; ".join(filter(None, (self[label] for label in labels)))
         themes = dict((to, joined) if label in labels else (label, text) for label, text in self.items())
         trial = self._trial
@@ -143,7 +145,11 @@ class Themes(dict[str, str], Viewable):
             return ThemeRow(label=name, description=description)
         examples = list(dict.fromkeys(trial.texts[label]))[:_EXAMPLES]
         return ThemeRow(
-            label=name, description=description, share=trial.share(label), examples=examples, other=label is None
+            label=name,
+            description=description,
+            share=trial.share(label),
+            examples=examples,
+            other=label is None,
         )
 
     def _rows(self) -> list[ThemeRow]:
@@ -154,5 +160,7 @@ class Themes(dict[str, str], Viewable):
     def view(self) -> View:
         trial, notes = self._trial, list(self._notes)
         if trial and trial.themes != self:
-            notes.insert(0, "Edited since the trial. To try them again: `rig.themes(texts, start=themes, rounds=1)`.")
+            notes.insert(
+                0, "Edited since the trial. To try them again: `rig.themes(texts, start=themes, rounds=1)`."
+            )
         return themes_view(self.about, self._rows(), trial.rows if trial else 0, notes)

@@ -127,7 +127,9 @@ def label_columns(
                 f"truth names {name!r}, which is not a field.{advice} The fields are: {listed(list(by_name))}."
             )
     return {
-        field: frame.iloc[:, columns.position(truth[name])] for name, field in by_name.items() if name in truth
+        field: frame.iloc[:, columns.position(truth[name])]
+        for name, field in by_name.items()
+        if name in truth
     }
 
 

@@ -52,7 +52,7 @@ def review(
     Parameters
     ----------
     result : DataFrame or Evaluation
-        What `rig.extract` or `rig.evaluate` returned.
+        What `rig.extract` or `rig.evaluate` returned. With a judge, it is the verdicts that are reviewed.
     sample : int, optional
         Show only this many rows, drawn at random. The same call draws the same rows, and a larger sample begins
         with those of a smaller one.
@@ -74,6 +74,8 @@ def review(
     [False, False]
     """
     found: Any = result.frame if isinstance(result, Background) else result
+    if instance_of(found, "rig_nb.evaluation.result", "Evaluation") and found.judged is not None:
+        found = found.judged
     found = as_frame(found) if is_other_table(found) else found
     size = None if sample is None else whole_number("sample", sample)
     if isinstance(found, pd.DataFrame):

@@ -70,11 +70,16 @@ class Sheet:
         return {name: self._cell(column, position) for name, column in self.columns.items()}
 
     def quotes(self, position: int) -> dict[str, str]:
+        """Each field's evidence, or the reason that a judge gave for it."""
         quoted = {field.name for field in self.fields if field.kind == "quote"}
         return {
-            name: self._cell(column if name in quoted else f"{column}_evidence", position)
+            name: self._cell(column if name in quoted else self._support(name, column), position)
             for name, column in self.columns.items()
         }
+
+    def _support(self, name: str, column: str) -> str:
+        added = [each for each in self.description.added if each not in self.description.columns.values()]
+        return next((each for each in added if each.startswith(f"{name}_reason")), f"{column}_evidence")
 
     def status(self, position: int) -> str:
         return self._cell(f"{self._prefix}rig_status", position)

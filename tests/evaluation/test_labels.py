@@ -163,7 +163,6 @@ def test_a_match_function_that_raises_names_the_pair(matches):
         ({"truth": "true_topic", "match": {"topik": max}}, "Did you mean topic"),
         ({"truth": "true_topic", "match": "exact"}, "match is a function"),
         ({"truth": "true_topic", "blank": "skip"}, "absent"),
-        ({"truth": "true_topic", "many": True}, "cannot be scored"),
         ({"truth": "true_topic", "sample": 0}, "above 0"),
     ],
 )

@@ -27,12 +27,15 @@ class Point:
     tone: Tone
 
 
-def scatter(points: Sequence[Point], baseline: float, title: str, write: Callable[[float], str]) -> Html:
+def scatter(
+    points: Sequence[Point], baseline: float | None, title: str, write: Callable[[float], str]
+) -> Html:
     """`title` and `write` label the horizontal axis. A baseline far below the points is left out."""
     across, ticks, is_log = _horizontal([point.x for point in points])
     low, high = min(point.low for point in points), max(point.high for point in points)
-    has_baseline = baseline > low - 2 * (high - low)
-    if has_baseline:
+    if baseline is not None and baseline <= low - 2 * (high - low):
+        baseline = None
+    if baseline is not None:
         low, high = min(low, baseline), max(high, baseline)
     step = next(step for step in (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2) if high - low <= 5 * step)
     last = max(math.ceil(high / step - 1e-9), 1)
@@ -52,7 +55,7 @@ def scatter(points: Sequence[Point], baseline: float, title: str, write: Callabl
         parts.append(_box(across(tick), _TOP + _HEIGHT + 5, style, write(tick)))
     caption = f"{title} (log scale)" if is_log else title
     parts.append(_box(0, _TOP + _HEIGHT + 23, "width:100%;text-align:center;opacity:0.65", caption))
-    if has_baseline:
+    if baseline is not None:
         parts.append(_box(0, down(baseline), f"width:100%;border-top:1px dashed {el.tint('warning')}"))
         parts.append(_box(0, down(baseline) - _LINE, "width:100%;text-align:right;opacity:0.65", "baseline"))
 

@@ -22,24 +22,31 @@ _NOTHING = View(Html(), "")
 
 
 def scores_view(state: ScoresState) -> View:
-    title = f"{'Scores' if state.baselines else 'Comparison'} on {count(state.rows, 'row')}"
-    unfinished = [model for model in state.models if model.pending]
-    badge = el.badge("incomplete", "error") if unfinished else Html()
-    more = ".fields() · .errors() · .confusion(field)" if state.baselines else ".disagreements()"
+    judge = state.judge
+    title = f"{'Scores' if state.baselines or judge else 'Comparison'} on {count(state.rows, 'row')}"
+    unfinished = [model for model in state.models if model.pending or model.awaited]
+    badges = [el.badge(f"judged by {judge.model}", "warning")] if judge else []
+    badges += [el.badge("incomplete", "error")] if unfinished else []
+    more = ".fields() · .errors() · .classes(field)" if state.baselines else ".disagreements()"
+    more = ".fields() · .errors() · .judged" if judge else more
     body = el.stack(
         [
-            *(_unfinished(model, state.rows) for model in unfinished),
+            *(_unfinished(model, state.rows) for model in unfinished if model.pending),
+            _unjudged(state),
             _verdict(state),
             _models(state),
             View(plot_view(state).html, ""),
+            _records(state),
             _fields(state),
+            _criteria(state),
             *map(_confusion, state.confusions),
             _agreement(state),
             notes_view([*state.notes, _spend(state)]),
         ]
     )
-    heading = el.heading(title, badge, aside=f".summary() · {more}")
+    heading = el.heading(title, *badges, aside=f".summary() · {more}")
     html = el.card(heading, body.html, tone="error" if unfinished else "plain")
+    title += f", judged by {judge.model}" if judge else ""
     return View(html, lines(title + " (incomplete)" * bool(unfinished), body.text))
 
 
@@ -56,12 +63,12 @@ def plot_view(state: ScoresState) -> View:
     if not points:
         return _NOTHING
     measure, write = ("cost per 1,000 rows", dollars) if by_cost else ("median latency", duration)
-    title = f"Accuracy against {measure}"
+    title = f"{state.measure.capitalize()} against {measure}"
     left_out = ", ".join(model.name for model, _, x in placed if x is None)
     note = f"Not drawn, as the {measure} is unknown: {left_out}" if left_out else ""
     key = "Lines are 95% intervals."
     if len(points) > 1 and not _has_too_few_rows(state):
-        key += " Blue is the most accurate, or within chance of it."
+        key += f" Blue is the {'best' if state.judge else 'most accurate'}, or within chance of it."
     html = el.join(
         [_title(title), scatter(points, state.baseline, measure, write), el.muted(lines(key, note))]
     )
@@ -113,9 +120,18 @@ def _unfinished(model: ModelScore, rows: int) -> View:
     return View(el.callout("error", el.strong(title), " ", el.message(reason)), f"{title} {reason}")
 
 
+def _unjudged(state: ScoresState) -> View:
+    if not state.judge or not (awaited := sum(model.awaited for model in state.models)):
+        return _NOTHING
+    title = f"The judge has no verdict on {count(awaited, 'answer')}, so their models have no score."
+    reason = one_line(state.judge.stopped, 400)
+    return View(el.callout("error", el.strong(title), " ", el.message(reason)), f"{title} {reason}")
+
+
 def _spend(state: ScoresState) -> str:
     replayed = f"{count(state.replayed, 'answer')} replayed, shown at first cost and latency"
-    return dotted(f"This run: {dollars(state.spent)}", replayed if state.replayed else "")
+    judge = f" for the answers and {dollars(state.judge.spent)} for the judge" if state.judge else ""
+    return dotted(f"This run: {dollars(state.spent)}{judge}", replayed if state.replayed else "")
 
 
 def _price(model: ModelScore) -> str:
@@ -132,7 +148,9 @@ def _verdict(state: ScoresState) -> View:
         return _no_verdict(state)
     leads = bool(others) and top.value - others[0][1].value > 1e-12
     among = " of those that finished" if len(state.scored) < len(state.models) else ""
-    verb = f"is the most accurate{among}:" if leads else "scores"
+    is_best = f"has the best {state.measure}" if state.judge else "is the most accurate"
+    baseline = -1 if state.baseline is None else state.baseline
+    verb = f"{is_best}{among}:" if leads else "scores"
     headline, rest = f"{best.name} {verb} {_percent(top.value)}, {_price(best)}.", []
     if others:
         second, share = others[0]
@@ -142,7 +160,7 @@ def _verdict(state: ScoresState) -> View:
     close = [
         (model, share)
         for model, share in state.scored
-        if _may_be_best(model) and model.cost is not None and share.low > state.baseline
+        if _may_be_best(model) and model.cost is not None and share.low > baseline
     ]
     cheapest, share = min(close, key=lambda pair: pair[0].cost or 0, default=(best, top))
     if cheapest is not best:
@@ -150,7 +168,7 @@ def _verdict(state: ScoresState) -> View:
             f"The cheapest within chance of the best is {cheapest.name}: "
             f"{_percent(share.value)}, {_price(cheapest)}."
         )
-    useful = top.low > state.baseline
+    useful = top.low > baseline
     if not useful:
         rest.append(
             f"That is not clearly above always giving the commonest value: {_percent(state.baseline)}."
@@ -168,12 +186,14 @@ def _no_verdict(state: ScoresState) -> View:
     """With few rows every gap could be chance, which is no reason to take the cheapest model."""
     best, top = state.scored[0]
     headline = "Too few rows to tell."
-    score = f"{best.name} scores {_percent(top.value)}, but its true accuracy may be anywhere in {_interval(top)}."
+    score = f"{best.name} scores {_percent(top.value)}, "
+    score += f"but its true {state.measure} may be anywhere in {_interval(top)}."
     # An interval narrows with the square root of the rows. Near 0% or 100%, a few rows understate its width.
     middle, half = (top.low + top.high) / 2, (top.high - top.low) / 2
     needed = max(1.96**2 * middle * (1 - middle), state.rows * half**2) / _WANTED_MARGIN**2
     rows = max(math.ceil(needed / 10) * 10, 2 * _FEWEST_ROWS)
-    advice = f"About {rows:,} labelled rows would tell it to within 10 points, and close models need more."
+    kind = "rows" if state.judge else "labelled rows"
+    advice = f"About {rows:,} {kind} would tell it to within 10 points, and close models need more."
     html = el.callout("warning", el.strong(headline), f"\n{score}\n{advice}")
     return View(html, lines(headline, score, advice))
 
@@ -198,13 +218,14 @@ def _models(state: ScoresState) -> View:
     ]
     gauges = []
     if state.scored:
-        header[1:1] = ["Accuracy", "95% interval"]
+        header[1:1] = [state.measure.capitalize(), "95% interval"]
         for row, model in zip(rows, state.models, strict=True):
             share = model.accuracy
             row[1:1] = [_percent(share.value), _interval(share)] if share else ["–", "–"]
             gauges.append(_gauge(share.value, _tone(model)) if share else Html())
-        rows.append(["Baseline: the commonest value", _percent(state.baseline), *[""] * 5])
-        gauges.append(_gauge(state.baseline, "warning"))
+        if state.baseline is not None:
+            rows.append(["Baseline: the commonest value", _percent(state.baseline), *[""] * 5])
+            gauges.append(_gauge(state.baseline, "warning"))
     text = el.text_table([header, *rows])
     for row, model in zip(rows, state.models, strict=False):
         row[1] = el.strong(row[1]) if model.accuracy else row[1]
@@ -215,9 +236,50 @@ def _models(state: ScoresState) -> View:
     return View(_table(header, rows).html, text)
 
 
+def _records(state: ScoresState) -> View:
+    rows = [[model.name, *map(_percent, model.records)] for model, _ in state.scored if model.records]
+    return _table(["Whole records", "Precision", "Recall", "F1"], rows) if rows else _NOTHING
+
+
+def _criteria(state: ScoresState) -> View:
+    if not state.judge or not state.scored:
+        return _NOTHING
+    rows = [
+        [name if model is state.scored[0][0] else "", model.name, _percent(share.value), _interval(share)]
+        for name in state.judge.criteria
+        for model, _ in state.scored
+        for share in [model.fields[name].accuracy]
+    ]
+    table = _table(["Criterion", "Model", "Passes", "95% interval"], rows, names=2)
+    wordings = [el.muted(el.strong(name), f": {text}") for name, text in state.judge.criteria.items()]
+    failings = [
+        el.callout(
+            "plain",
+            el.strong(dotted(x.model, x.criterion)),
+            f"\n“{one_line(x.answer, 300)}”\n",
+            one_line(x.reason, 400),
+        )
+        for x in state.judge.failings
+    ]
+    caveat = (
+        "These verdicts are a model's, and the intervals ignore its mistakes. Check some with `rig.review`."
+    )
+    html = [
+        el.fold(
+            "Each criterion",
+            table.html,
+            *wordings,
+            unfolded=len(state.judge.criteria) > 1 and len(rows) <= 15,
+        ),
+        el.fold("Some answers that failed, and the judge's reasons", *failings) if failings else Html(),
+        el.muted(el.message(caveat)),
+    ]
+    return View(el.join(html), lines(table.text, caveat))
+
+
 def _fields(state: ScoresState) -> View:
     models = [model for model, _ in state.scored]
-    if not models:
+    if not models or not state.baselines:
         return _NOTHING
     header = ["Field", "Model", "Accuracy", "95% interval", "Baseline", "Precision", "Recall"]
     rows = [
@@ -282,5 +344,5 @@ def _agreement(state: ScoresState) -> View:
     table = _table(["Field", "All agree", "Where any gave a value", "Rows that differ"], rows)
     if state.baselines:
         return _folded("Agreement between the models", table)
-    caveat = "Models can agree and be wrong. To score them, name columns of labels with `truth`."
+    caveat = "Models can agree and be wrong. To score them, give labels as `truth`, or criteria as `judge`."
     return View(el.join([table.html, el.muted(el.message(caveat))]), table.text)

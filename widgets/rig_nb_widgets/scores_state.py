@@ -28,7 +28,11 @@ class FieldScore:
 
 @dataclass(frozen=True, slots=True)
 class ModelScore:
-    """`cost` is for 1,000 rows. `p_value` is for the gap to the most accurate model."""
+    """`cost` is for 1,000 rows. `p_value` is for the gap to the most accurate model.
+
+    `awaited` counts its answers that a judge has yet to read. `records` has the precision, recall and F1 of
+    whole records, where a row has many.
+    """
 
     name: str
     accuracy: Share | None = None
@@ -38,7 +42,9 @@ class ModelScore:
     latency_p95: float | None = None
     failed: int = 0
     pending: int = 0
+    awaited: int = 0
     stopped: str = ""
+    records: Sequence[float | None] = ()
     fields: Mapping[str, FieldScore] = field(default_factory=dict)
 
 
@@ -62,6 +68,25 @@ class Confusion:
 
 
 @dataclass(frozen=True, slots=True)
+class Failing:
+    """An answer that the judge failed."""
+
+    model: str
+    criterion: str
+    answer: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judging:
+    model: str
+    criteria: Mapping[str, str]
+    spent: float | None = None
+    stopped: str = ""
+    failings: Sequence[Failing] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class ScoresState:
     """`models` come with the most accurate first. `baselines` has an entry for each labelled field."""
 
@@ -73,10 +98,16 @@ class ScoresState:
     notes: Sequence[str] = ()
     spent: float | None = None
     replayed: int = 0
+    judge: Judging | None = None
 
     @property
-    def baseline(self) -> float:
-        return sum(self.baselines.values()) / len(self.baselines)
+    def baseline(self) -> float | None:
+        """None with a judge, since there are no labels to guess."""
+        return None if self.judge else sum(self.baselines.values()) / len(self.baselines)
+
+    @property
+    def measure(self) -> str:
+        return "accuracy" if not self.judge else "score" if self.baselines else "pass rate"
 
     @property
     def scored(self) -> list[tuple[ModelScore, Share]]:

@@ -41,7 +41,7 @@ def _share(row: ThemeRow) -> str:
 
 def _line(row: ThemeRow, largest: float) -> Html:
     bar = el.bar(((row.share or 0) / largest, "plain" if row.other else "info"))
-    parts = {
+    parts: dict[str, Sequence[str]] = {
         "flex:1 1 220px": [el.strong(row.label), el.tag("div", row.description)],
         "flex:0 0 48px;text-align:right": [_share(row)],
         "flex:0 0 100px;padding-top:1px": [bar],
