@@ -114,7 +114,7 @@ def test_records_take_match_blank_and_examples(scored):
 
 def test_labels_of_records_that_cannot_match_are_refused(scored):
     with pytest.raises(rig.InputError, match="can never match qty"):
-        scored(LONG.assign(true_qty="lots"), BY_FIELD)
+        scored(LONG[:2].assign(true_qty="lots"), BY_FIELD)
     with pytest.raises(rig.InputError, match="no lists of records"):
         scored(LONG, "true_name")
     with pytest.raises(rig.InputError, match="is not one"):

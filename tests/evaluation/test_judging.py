@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from support.panels import click, shown
+from support.panels import press, shown
 from support.server import Fail, Say, last_text
 
 import rig_nb as rig
@@ -104,7 +104,7 @@ def test_a_failed_answer_fails_but_a_failed_verdict_counts_for_nobody(desk):
 
     def answer(body):
         text = last_text(body)
-        if is_judge(body) and "ticket 2\n" in text and "No." in text:
+        if is_judge(body) and "ticket 2\\n\\n# Answer\\nNo." in json.dumps(body):
             return "not JSON"
         return Fail(400) if body["model"] == "gpt-4o" and text.endswith("ticket 5") else plain(body)
 
@@ -162,7 +162,7 @@ def test_verdicts_are_checked_in_the_review_panel(desk):
     assert not any(word in blind for word in ("It is curt.", "It asks nicely.", "gpt-4o"))
     panel = rig.review(ev, sample=8)
     for _ in range(8):
-        click(panel, "Confirm")
+        press(panel, "Enter")
     assert list(panel.corrections.columns) == ["text", "answer", "true_polite"]
     shares = rig.shares(ev.judged, "polite", truth=panel, by="model")
     assert shares["share"].xs(True, level="polite").tolist() == [0.75, 0.5]
