@@ -34,6 +34,8 @@ def executor_for(
 
 
 def _assembled(job: Job, options: JobOptions) -> Executor:
+    if options.distill is not None and job.chosen.search:
+        raise InputError("The classifier cannot search the web. Leave out distill, or search.")
     sender = sender_for(job, options.batch)
     executor = Packed(job, sender, options.pack) if options.pack else Single(job, sender)
     return (

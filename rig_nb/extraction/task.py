@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import JsonSchema
+from rig_nb_providers.types.tokens import BYTES_PER_TOKEN
 
 from ..agents.plan import Plan
 from ..frames.convert import as_frame
 from ..jobs.job import Job
 from ..jobs.pack_format import RowAnswer
 from ..jobs.task import may_think, will_think
-from ..schemas import as_schema
+from ..schemas import Field, as_schema
 from .examples import example_answers
 from .frame_task import FrameTask, exchanges, row_columns
 from .instructions import hint_of, instructions, pack_instructions
@@ -63,7 +65,10 @@ class ExtractTask(FrameTask):
         wording = instructions(self.schema.prompt_schema, many=self.many, evidence=self.evidence, shown=shown)
         plan, model = _worded(chosen, wording, self.records.prompt_schema), models[0]
         if plan.max_tokens is None:
-            cap = _CAP_TOKENS + _CAP_TOKENS_A_FIELD * self._values(_RECORDS_ALLOWED)
+            values = (
+                len(self.schema.fields) * (2 if self.evidence else 1) * (_RECORDS_ALLOWED if self.many else 1)
+            )
+            cap = _CAP_TOKENS + _CAP_TOKENS_A_FIELD * values
             plan = replace(plan, max_tokens=cap, own_cap=True)
         # Providers refuse a temperature for models that reason, but servers on this machine do not.
         thinks = may_think(plan, model) if model.is_remote else will_think(plan, model)
@@ -95,15 +100,22 @@ class ExtractTask(FrameTask):
         return bool(self.records.value_of(first) == self.records.value_of(second))
 
     def answer_tokens(self) -> int:
-        return _LIKELY_TOKENS + _LIKELY_TOKENS_A_FIELD * self._values(_RECORDS_LIKELY)
-
-    def _values(self, records: int) -> int:
-        return len(self.schema.fields) * (2 if self.evidence else 1) * (records if self.many else 1)
+        record = sum(map(_likely_tokens, self.schema.fields)) + self.evidence * _LIKELY_TOKENS_A_FIELD * len(
+            self.schema.fields
+        )
+        return _LIKELY_TOKENS + record * (_RECORDS_LIKELY if self.many else 1)
 
     def _build(self, job: Job) -> Built:
         return build(
             self.frame, self.records, *job.outcomes.snapshot(), prefix=self.prefix, details=row_columns(job)
         )
+
+
+def _likely_tokens(field: Field) -> int:
+    if not field.choices:
+        return _LIKELY_TOKENS_A_FIELD
+    choice = sum(len(str(choice)) for choice in field.choices) // len(field.choices)
+    return _LIKELY_TOKENS + math.ceil((len(field.name) + choice) / BYTES_PER_TOKEN)
 
 
 def _worded(chosen: Plan, wording: str, schema: dict[str, Any]) -> Plan:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from rig_nb_providers.types.info import FREE
+
 from ..results.dry_run import Forecast, Option
 from .executor import Executor
 from .job import Job
@@ -39,7 +41,7 @@ def _seconds(job: Job, forecast: Forecast) -> float | None:
     if forecast.batch:
         return None
     limits, typical = job.options, job.plan.typical
-    speed = _TOKENS_A_SECOND if job.model.is_remote else _LOCAL_TOKENS_A_SECOND
+    speed = _LOCAL_TOKENS_A_SECOND if job.model.info.prices == FREE else _TOKENS_A_SECOND
     latency = _FIRST_TOKEN_SECONDS + forecast.each.output_tokens / speed
     if typical and typical.latency_s:
         latency *= typical.latency_s / (_FIRST_TOKEN_SECONDS + typical.output_tokens / speed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,14 +44,15 @@ class Single(Executor):
         """A request whose answer goes to `deliver`, and which fails no row."""
         return _Trial(self, position, (sample_key(key, sample),), sample, deliver)
 
-    async def ask(self, position: int, context: Context) -> bool:
-        job, plan = self.job, self.job.plan
-        if not job.task.rows.has_attachments:
-            message = Message("user", plan.text(position))
-            return await self._ask(
-                position, message, plan.to_ask[position], context, plan.settles_stored_rows
-            )
-        async with row_files(job, position) as row:
+    def ask(self, position: int, context: Context) -> Coroutine[Any, Any, bool]:
+        if self.job.task.rows.has_attachments:
+            return self._ask_with_files(position, context)
+        plan = self.job.plan
+        message = Message("user", plan.text(position))
+        return self._ask(position, message, plan.to_ask[position], context, plan.settles_stored_rows)
+
+    async def _ask_with_files(self, position: int, context: Context) -> bool:
+        async with row_files(self.job, position) as row:
             return row is not None and await self._ask(position, *row, context, False)
 
     async def _ask(
@@ -97,8 +98,8 @@ class _Row(Request):
     def keys(self) -> tuple[bytes, ...]:  # type: ignore[override]
         return (self._executor.job.plan.to_ask[self._position],)
 
-    async def send(self, context: Context) -> bool:
-        return await self._executor.ask(self._position, context)
+    def send(self, context: Context) -> Coroutine[Any, Any, bool]:
+        return self._executor.ask(self._position, context)
 
 
 @dataclass(slots=True)
