@@ -76,6 +76,8 @@ from .api.read import read as read
 from .api.runs import cost as cost
 from .api.runs import runs as runs
 from .api.shares import shares as shares
+from .api.themes import athemes as athemes
+from .api.themes import themes as themes
 from .errors import BudgetExceeded as BudgetExceeded
 from .errors import ExtractionStopped as ExtractionStopped
 from .errors import InvalidOutput as InvalidOutput
@@ -85,6 +87,7 @@ from .errors import StoreError as StoreError
 from .errors import TurnLimitExceeded as TurnLimitExceeded
 from .evaluation.result import Evaluation as Evaluation
 from .evaluation.shares import Shares as Shares
+from .evaluation.themes import Themes as Themes
 from .jobs.background import Background as Background
 from .magics import load_ipython_extension as load_ipython_extension
 from .panels.chat import chat_panel as chat_panel

@@ -165,6 +165,13 @@ class _Reader:
             raise InputError(f"Write {flag.name} {flag.value} without the =, or with no spaces around it.")
         if flag.kind in ("param", "pair"):
             options.setdefault(flag.keyword, {}).update(self._pairs(flag, word))
+        elif flag.kind == "criteria":
+            criteria, added = options.setdefault(flag.keyword, {}), self._criteria(flag, word)
+            if criteria.keys() & added.keys():
+                raise InputError(
+                    f'Give each criterion a name of its own: {flag.name} polite="The reply is polite."'
+                )
+            criteria.update(added)
         elif flag.kind == "named":
             options.setdefault(flag.keyword, {}).update(self._by_name(flag, word))
         elif flag.repeatable:
@@ -222,6 +229,15 @@ class _Reader:
             return look_up(reference, self._variables)
         except InputError as error:
             raise InputError(f"{flag.name}: {error}") from None
+
+    def _criteria(self, flag: Flag, word: Word) -> Mapping[str, Any]:
+        """A text after its name and `=` or `:`, a text alone, or a variable that holds a text or a dict."""
+        if named := re.fullmatch(r"([\w-]+)(?:=|: )(.*)", word.text):
+            reference = Word(named[2], named[2]).reference
+            return {named[1]: self._look_up(flag, reference) if reference else named[2]}
+        reference = word.reference or (word.typed if word.typed.isidentifier() else None)
+        value = self._look_up(flag, reference) if reference else word.text
+        return value if isinstance(value, Mapping) else {"passes": value}
 
     def _by_name(self, flag: Flag, word: Word) -> Mapping[str, Any]:
         """A variable under its own name, or under the one before `=`, or all that a dict holds."""

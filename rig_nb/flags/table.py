@@ -24,6 +24,7 @@ Kind: TypeAlias = Literal[
     "pair",
     "frame",
     "named",
+    "criteria",
 ]
 
 
@@ -114,6 +115,13 @@ FLAGS = (
     _flag("--no-dedupe", "switch", "Ask equal rows separately", "rows", "dedupe", sets=False),
     _flag("--pack N|auto", "count", "Ask about several rows in each request, which costs less", "rows"),
     _flag("--batch", "switch", "Use the provider's batch API, which is cheaper and slower", "rows"),
+    _flag(
+        "--judge NAME=CRITERION...",
+        "criteria",
+        "Have a model pass or fail each answer; also takes a dict",
+        "rows",
+    ),
+    _flag("--judge-model NAME", "text", "The model that judges", "rows"),
     _flag("--retry", "switch", "Ask again for the rows whose paid attempts failed", "rows"),
     _flag("--errors keep|raise", "choice", "Whether a failed row is only marked, or fails the cell", "rows"),
     _flag("--concurrency N", "count", "The most requests at once", "rows"),

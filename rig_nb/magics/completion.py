@@ -92,6 +92,7 @@ def _values(flag: Flag, columns: list[str], variables: Mapping[str, Any]) -> Ite
         "examples": _is_frame,
         "each": _is_frame,
         "data": _is_frame,
+        "judge": lambda value: isinstance(value, dict | str),
         "schema": lambda value: isinstance(value, type | dict),
     }
     if flag.keyword in kinds:

@@ -31,7 +31,7 @@ def run_extract(shell: InteractiveShell, line: str, body: str) -> Any:
         raise InputError('%%extract needs the fields to extract, as in --schema "product, stars int".')
     schema = as_schema(options.pop("schema"), variables)
     models = options.pop("model", [None])
-    scores = len(models) > 1 or "truth" in options
+    scores = len(models) > 1 or bool(options.keys() & {"truth", "judge", "judge_model"})
     if "blank" in options and "truth" not in options:
         raise InputError("--blank says what a blank label means, so it needs --truth.")
     if parsed.words:
@@ -52,7 +52,7 @@ def run_extract(shell: InteractiveShell, line: str, body: str) -> Any:
         if scores:
             from ..api.evaluate import evaluate
 
-            refuse_unfit(options, evaluate, "--truth or several models")
+            refuse_unfit(options, evaluate, "--truth, --judge or several models")
             return evaluate(
                 data if parsed.words else [data], schema, template, models=models, show=True, **options
             )

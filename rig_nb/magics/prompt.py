@@ -78,8 +78,17 @@ def _ask_each_row(
 
     if "schema" in options:
         raise InputError("--each gives free text. For typed columns, write %%extract FRAME --schema ...")
-    rows = frame_named(options.pop("each"), options, variables, scores=False)
+    judged = bool(options.keys() & {"judge", "judge_model"})
+    rows = frame_named(options.pop("each"), options, variables, scores=judged)
     into = options.pop("into", None)
+    if judged:
+        from ..api.evaluate import evaluate
+
+        options["models"] = options.pop("model", None)
+        refuse_unfit(options, evaluate, "--judge")
+        return deliver(
+            shell, into, lambda: evaluate(rows, None, text or None, variables=variables, show=True, **options)
+        )
     refuse_unfit(options, generate, "--each")
     return deliver(
         shell, into, lambda: generate(rows, text or None, variables=variables, show=True, **options)

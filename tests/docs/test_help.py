@@ -74,6 +74,7 @@ def test_a_question_mark_lists_a_magics_flags(kernel, magic):
                 "read",
                 "check",
                 "batches",
+                "themes",
             )
             for a in ("", "a")
         ),

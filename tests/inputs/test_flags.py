@@ -54,6 +54,13 @@ VARIABLES = {
             {"data": {"fig": FIGURE, "n": 9, "a": 1, "k": 1}},
         ),
         ("-a fig --each df --pack auto", {"attach": ["fig"], "each": "df", "pack": "auto"}),
+        (
+            '--each df --judge a="Is: kind" --judge "b: 1=1" --judge cfg --judge "It is so: yes" --judge c={best}',
+            {
+                "each": "df",
+                "judge": {"a": "Is: kind", "b": "1=1", "k": 1, "passes": "It is so: yes", "c": "gpt-4o"},
+            },
+        ),
         ("--no-stream --search", {"stream": False, "search": True}),
         ("-p {cfg} --param=x=NaN", {"params": {"k": 1, "x": "NaN"}}),
     ],
@@ -95,6 +102,7 @@ def test_no_two_flags_share_a_name():
         ("--sample 3", "flag of %%extract"),
         ("--data cfg['k']", "needs a name"),
         ("--each df --pack all", "from 1 up or auto"),
+        ('--judge "a b" --judge "c d"', "name of its own"),
         ("-m", "needs a value"),
         ("-m --raw", "needs a value"),
         ("--chat= --raw", "needs a value"),
@@ -148,7 +156,7 @@ def test_a_quoted_value_arrives_as_typed(value, quotes, gap):
 
 PIECES = [*" =\"'“”\\{}[]—-#1a.\u200b", *[" -p ", " -s ", " -t ", " -m ", " -o ", " -a ", " --reasoning "]]
 PIECES += [" --repeat ", " --truth ", "{n}", "{both}", "{cfg}", "fig", "a="]
-PIECES += [" --data ", " --each ", " --split", " --pack ", "auto"]
+PIECES += [" --data ", " --judge ", " --each ", " --split", " --pack ", "auto"]
 
 
 @quick
@@ -168,6 +176,6 @@ def test_every_flag_has_its_keyword(flag):
         None: [rig.prompt, rig.extract],
         "prompt": [rig.prompt, rig.generate],
         "extract": [rig.extract, rig.evaluate],
-        "rows": [rig.extract, rig.generate],
+        "rows": [rig.generate, rig.evaluate],
     }[flag.magic]
     assert flag.keyword in of_the_magic.union(*(inspect.signature(f).parameters for f in functions))

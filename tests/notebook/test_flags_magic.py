@@ -102,6 +102,17 @@ def test_batches_and_distilling(kernel, server):
     assert not server.requests
 
 
+def test_a_judge_scores_free_text_and_fields(kernel, server):
+    flags = '-m gpt-4o --judge polite="The reply is polite." --judge-model gpt-4o-mini --into ev'
+    for line in "%%prompt --each df", "%%extract df --schema a":
+        server.requests = []
+        kernel.run(f"{line} {flags}\n{{text}}")
+        judged = [body for body in server.requests if body["model"] == "gpt-4o-mini"]
+        assert len(judged) == 6 and "The reply is polite." in json.dumps(judged[0])
+        assert kernel.value("isinstance(ev, rig.Evaluation) and ev.complete")
+    assert "needs criteria" in kernel.run("%prompt --each df --judge-model o3 {text}", check=False).traceback
+
+
 def test_tab_completion(kernel):
     for typed, rest in [
         ("%%prompt --ea", "ch"),
@@ -115,6 +126,7 @@ def test_tab_completion(kernel):
         ("%%extract df --bat", "ch"),
         ("%%extract df --distill-mo", "del"),
         ("%%prompt --data d", "f"),
+        ("%%prompt --each df --judge-model gpt-4o-m", "ini"),
         ("%rig logout anthr", "opic"),
         ("%rig login openai --sa", "ve"),
         ("%rig models loc", "al"),
