@@ -130,7 +130,9 @@ def model(
     if not isinstance(name, str):
         if isinstance(name, Model) and plain:
             return name
-        raise InputError(f"Name the model with a string such as 'openai/gpt-4o', not {type(name).__name__}.")
+        raise InputError(
+            f"Name the model with a string such as 'openai/gpt-6-luna', not {type(name).__name__}."
+        )
     found: Model
     if plain and (memory := remembered.get(name)):
         remembered_model, spec, settings = memory
@@ -249,7 +251,7 @@ def _resolve(name: str, has_url: bool = False) -> tuple[ProviderSpec | None, str
     """The provider, or None for `local`, and the model's name there."""
     name = name.strip().strip("'\"")
     if not name or not name.isprintable():
-        raise InputError("Name the model with one line of text, such as 'openai/gpt-4o' or 'local'.")
+        raise InputError("Name the model with one line of text, such as 'openai/gpt-6-luna' or 'local'.")
     if "://" in name:
         raise InputError("A URL is not a model's name. Use rig.model('custom/NAME', base_url=URL).")
     cut = min((name + "/").index("/"), (name + ":").index(":"))

@@ -50,9 +50,9 @@ def info() -> CacheInfo:
 
     Examples
     --------
-    >>> run = rig.prompt("What is a p-value?", model="gpt-4o")
+    >>> run = rig.prompt("What is a p-value?", model="gpt-6-luna")
     >>> rig.cache.info().by_model
-    {'openai/gpt-4o': 1}
+    {'openai/gpt-6-luna': 1}
     """
     db = database()
     db.flush()
@@ -85,7 +85,7 @@ def clear(*, older_than: When | None = None, model: str | None = None, log: bool
 
     Examples
     --------
-    >>> removed = rig.cache.clear(older_than="30d", model="gpt-4o")
+    >>> removed = rig.cache.clear(older_than="30d", model="gpt-6-luna")
     """
     before = float("inf") if older_than in (None, "all") else moment(older_than)
     if model is not None and model not in info().by_model:

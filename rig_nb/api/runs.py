@@ -93,9 +93,9 @@ def cost(since: When = "30d") -> pd.DataFrame:
 
     Examples
     --------
-    >>> run = rig.prompt("What is a p-value?", model="gpt-4o")
+    >>> run = rig.prompt("What is a p-value?", model="gpt-6-luna")
     >>> rig.cost(since="7d")["model"].tolist()
-    ['openai/gpt-4o']
+    ['openai/gpt-6-luna']
     """
     db, start = database(), moment(since)
     db.flush()

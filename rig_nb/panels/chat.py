@@ -108,7 +108,7 @@ def chat_panel(
 
     Examples
     --------
-    >>> panel = rig.chat_panel("gpt-4o", system="Answer briefly.")
+    >>> panel = rig.chat_panel("gpt-6-luna", system="Answer briefly.")
     >>> panel.messages
     []
     """

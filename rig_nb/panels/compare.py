@@ -110,9 +110,9 @@ def compare_panel(
 
     Examples
     --------
-    >>> panel = rig.compare_panel("What is a p-value?", ["gpt-4o", "gpt-4o-mini"])
+    >>> panel = rig.compare_panel("What is a p-value?", ["gpt-6-luna", "gpt-6.1-terra"])
     >>> panel.settings.models
-    ('openai/gpt-4o', 'openai/gpt-4o-mini')
+    ('openai/gpt-6-luna', 'openai/gpt-6.1-terra')
     """
     return _open(**locals())
 

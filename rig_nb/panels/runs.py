@@ -39,7 +39,7 @@ def runs_panel(*, since: When | None = None) -> RunsPanel:
 
     Examples
     --------
-    >>> run = rig.prompt("What is a p-value?", model="gpt-4o")
+    >>> run = rig.prompt("What is a p-value?", model="gpt-6-luna")
     >>> panel = rig.runs_panel(since="7d")
     """
     log = runs(since=since).iloc[::-1]

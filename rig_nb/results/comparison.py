@@ -32,7 +32,7 @@ class Card:
 
 
 class Comparison(Viewable):
-    """Runs in the order prompt, model, sample. `comparison["gpt-4o"]` or `comparison[0]` is a run."""
+    """Runs in the order prompt, model, sample. `comparison["gpt-6-luna"]` or `comparison[0]` is a run."""
 
     def __init__(self, entries: list[Card], notes: Sequence[str] = ()) -> None:
         self.entries, self.notes = entries, list(notes)

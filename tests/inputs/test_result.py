@@ -154,9 +154,7 @@ def test_only_our_own_columns_are_replaced():
 def test_many_repeats_rows_but_not_their_cost():
     frame = pd.DataFrame({"t": [*"abc"]}, index=[9, 4, 7]).set_flags(allows_duplicate_labels=False)
     answers = [{"records": [{"n": 1}, {"n": 2}]}, {"records": []}, None]
-    result = built(
-        frame, "n int", answers, many=True, details={"rig_cost": [1.0, 2.0, np.nan]}
-    ).frame
+    result = built(frame, "n int", answers, many=True, details={"rig_cost": [1.0, 2.0, np.nan]}).frame
     assert result.index.tolist() == [9, 9, 4, 7]
     assert result.n.tolist() == [1, 2, pd.NA, pd.NA]
     assert result.rig_status.tolist() == ["ok", "ok", "ok", "failed"]
