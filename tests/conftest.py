@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support.kernel import Kernel
@@ -7,6 +8,9 @@ from support.server import Server
 from rig_nb.runtime import state
 from rig_nb.runtime.cell_run import CellRun
 from rig_nb_providers import registry
+
+# A shell starts background jobs with interrupts ignored, and some tests need to interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -60,24 +60,34 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
         for model, extra in [("local", "[local]"), ("vertexai", "[vertex]")]:
             kernel.run("%env GOOGLE_CLOUD_PROJECT=project")
             assert extra in kernel.run(f"%prompt -m {model} Hi", check=False).traceback
+        for code, extra in [
+            ("rig.embed(texts, model='local')", "[embed]"),
+            ("rig.extract(texts, 'urgent bool!', distill=0.95)", "[distill]"),
+            ("rig.prompt('Hi', tools=[rig.mcp('some-server')])", "[mcp]"),
+            ("import pandas; rig.prompt('Hi', data={'rows': pandas.DataFrame({'n': [1]})})", "[data]"),
+        ]:
+            assert extra in kernel.run(code, check=False).traceback
     finally:
         kernel.close()
 
 
 def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = ["embed", "distill", "documents", "frames", "data", "mcp"]
+    declared = project["dependencies"] + [
+        each for extra in extras for each in project["optional-dependencies"][extra]
+    ]
+    lowest = [requirement.replace(">=", "==") for requirement in declared if ">=" in requirement]
     tools = [
         "ipykernel==6.29.0",
         "matplotlib",
-        "pyarrow<21",
+        "polars",
         "pytest-asyncio",
         "pytest-timeout",
         "hypothesis",
+        "trustme",
     ]
-    python = environment(
-        tmp_path, "3.11", next(dist.glob("*.whl")), *lowest, *tools, "scikit-learn", "trustme"
-    )
+    python = environment(tmp_path, "3.11", next(dist.glob("*.whl")), *lowest, *tools)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     areas = ["core", "agents", "store", "extraction", "evaluation", "inputs", "notebook", "panels", "widgets"]
