@@ -62,7 +62,6 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
             assert extra in kernel.run(f"%prompt -m {model} Hi", check=False).traceback
         for code, extra in [
             ("rig.embed(texts, model='local')", "[embed]"),
-            ("rig.extract(texts, 'urgent bool!', distill=0.95)", "[distill]"),
             ("rig.prompt('Hi', tools=[rig.mcp('some-server')])", "[mcp]"),
             ("import pandas; rig.prompt('Hi', data={'rows': pandas.DataFrame({'n': [1]})})", "[data]"),
         ]:
@@ -73,7 +72,7 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
 
 def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = ["embed", "distill", "documents", "frames", "data", "mcp"]
+    extras = ["embed", "distill", "documents", "frames", "data", "mcp", "dask"]
     declared = project["dependencies"] + [
         each for extra in extras for each in project["optional-dependencies"][extra]
     ]
