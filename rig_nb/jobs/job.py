@@ -122,6 +122,7 @@ class Job:
         self.dropped: set[str] = set()
         self.in_flight: dict[Run, asyncio.Task[Any] | None] = {}
         self.activity: str | None = None
+        self.quickest_s = float("inf")  # of the answers that were bought
         self.began = monotonic()
         self.ended: float | None = None
         self._planned = self._sending_since = 0.0
@@ -205,6 +206,8 @@ class Job:
         finally:
             del self.in_flight[run]
             for turn in run.turns:
+                if turn.latency_s < self.quickest_s and turn.stored_at is None:
+                    self.quickest_s = turn.latency_s
                 if turn.response.dropped:
                     self.dropped.update(turn.response.dropped)
         if runner.loop.step != "finish":

@@ -16,8 +16,8 @@ from .job import Job
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
 _TICK = 0.1
-_FEW_WAITING = 8
-_RESTFUL = 0.5  # the share of its time below which the event loop can take more work
+_MOST_A_SECOND = 8000  # requests, which is more than one processor can send and read
+_RESTFUL = 0.1  # the share of its time below which the event loop can surely take more work
 
 
 class Live(Sender):
@@ -59,9 +59,9 @@ class Live(Sender):
         self._workers += [asyncio.create_task(self._work()) for _ in range(count)]
 
     def _wants_workers(self) -> bool:
-        """While the processor is the limit, workers that only wait for a place would cost it more time."""
-        sending = sum([spend.in_flight for spend in self._job.entry.account.by_model.values()])
-        return self._is_restful or len(self._job.in_flight) - sending < _FEW_WAITING
+        """Past what the server's quickest answer calls for, more workers would only wait for the processor,
+        and give its garbage collector more to look through."""
+        return self._is_restful or len(self._workers) < FIRST_WINDOW + self._job.quickest_s * _MOST_A_SECOND
 
     async def _work(self) -> None:
         job, queue, sent = self._job, self._queue, 0

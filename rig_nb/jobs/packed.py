@@ -163,15 +163,18 @@ class Packed(Executor):
             plan, [self._format.message(ids, prompts)], lambda reply, _: self._format.answers(reply, ids)
         )
         runner = Runner(context, loop, keyed=False)
-        error, run = await job.drive(runner), runner.run
-        answers = {n: loop.value[ids[n]] for n in wanted if ids[n] in (loop.value or ())}
-        if run.turns:
-            share = Detail.of(run).divided(len(wanted))
-            turns = [share.as_turn(run.turns[-1])]
-            for n, position in wanted.items():
-                job.add_detail(position, share)
-                if n in answers:
-                    context.replay.save(keys[n], (Text(answers[n]),), turns)
+        run = runner.run
+        try:
+            error = await job.drive(runner)
+        finally:  # an interrupt may end a hook after the answer has landed
+            answers = {n: loop.value[ids[n]] for n in wanted if ids[n] in (loop.value or ())}
+            if run.turns:
+                share = Detail.of(run).divided(len(wanted))
+                turns = [share.as_turn(run.turns[-1])]
+                for n, position in wanted.items():
+                    job.add_detail(position, share)
+                    if n in answers:
+                        context.replay.save(keys[n], (Text(answers[n]),), turns)
         return answers, run, error
 
     def _valid(self, texts: dict[int, str], positions: dict[int, int]) -> dict[int, Any]:

@@ -109,13 +109,11 @@ class JobPlan:
                 for position, (key, text) in enumerate(zip(keys, texts, strict=True), start)
                 if key and key in stored and stored[key].finish_reason != FAILED
             }
-        if stored and self.settles_stored_rows:
+        if self._packed:
+            await self._replay_packed(stored, keys, start)
+        elif stored and self.settles_stored_rows:
             await self.checking(partial(self._replay, stored, keys, start))
         statuses, to_ask, size = outcomes.statuses, self.to_ask, 0
-        if self._packed and "pending" in statuses[start:stop]:
-            others = [key and packed_key(key) for key in keys]
-            if found := await replay.find(others, whole=whole):
-                await self.checking(partial(self._replay, found, others, start, final=False))
         if "pending" not in statuses[start:stop]:
             return
         for position, (key, text) in enumerate(zip(keys, texts, strict=True), start):
@@ -135,6 +133,20 @@ class JobPlan:
                 else:
                     size += _size(text) + (sizes.get(position, 0) * BYTES_PER_TOKEN if sizes else 0)
         self.row_tokens += size // BYTES_PER_TOKEN
+
+    async def _replay_packed(
+        self, alone: dict[bytes, StoredAnswer], keys: list[bytes | None], start: int
+    ) -> None:
+        """A row may have an answer from a pack and one of its own. The newer stands, as `fresh` means it to."""
+        others = [key and packed_key(key) for key in keys]
+        packed = await self._context.replay.find(others, whole=self._outcomes.details is not None)
+        newer = [
+            other if key in alone and other in packed and packed[other].created > alone[key].created else None
+            for key, other in zip(keys, others, strict=True)
+        ]
+        for stored, wanted, final in ((packed, newer, False), (alone, keys, True), (packed, others, False)):
+            if stored and any(wanted):
+                await self.checking(partial(self._replay, stored, wanted, start, final))
 
     def _messages(self, texts: dict[int, str | None], sizes: dict[int, int]) -> list[Message | None]:
         messages: list[Message | None] = []

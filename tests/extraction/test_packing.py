@@ -56,6 +56,14 @@ def test_an_answer_asked_alone_serves_a_packed_job_but_not_the_reverse(server):
     assert len(server.requests) == 11
 
 
+def test_a_fresh_packed_answer_replaces_an_older_single_one(server):
+    rig.extract(rows(4), SCHEMA)
+    server.answer = answering("n", lambda text: -number(text))
+    for fresh in (True, False):
+        assert rig.extract(rows(4), SCHEMA, pack=4, fresh=fresh)["n"].tolist() == [0, -1, -2, -3]
+    assert sizes(server) == [4, 1, 1, 1, 1]
+
+
 def test_answers_are_tied_to_rows_by_id(server):
     server.answer = lambda body: dict(reversed(right(body).items()))
     assert rig.extract(rows(20), SCHEMA, pack=10)["n"].tolist() == list(range(20))

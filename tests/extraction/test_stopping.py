@@ -76,6 +76,19 @@ def test_stop_frees_the_user_at_once_and_the_answers_in_flight_are_kept(
     assert len(server.requests) == rig.cost()["requests"].sum() == requests
 
 
+def test_a_pack_that_lands_after_a_stop_is_kept_though_its_hook_cannot_run(server, release):
+    class Watch(rig.Hook):
+        def on_turn(self, turn):
+            pass
+
+    job = rig.extract(rows(6), SCHEMA, background=True, pack=6, hooks=[Watch()])
+    until(lambda: server.requests)
+    job.stop()
+    job.result()
+    release.set()
+    assert rig.extract(rows(6), SCHEMA, pack=6)["n"].count() == 6 and len(server.requests) == 1
+
+
 def test_a_stopped_job_does_not_wait_for_rows_that_were_never_sent(server, release):
     job = rig.extract(rows(20), SCHEMA, background=True, rpm=1)
     until(lambda: server.requests)
