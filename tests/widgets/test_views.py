@@ -1,7 +1,9 @@
+import json
 import re
 import subprocess
 import sys
 from datetime import datetime
+from html import unescape
 from html.parser import HTMLParser
 
 import numpy as np
@@ -292,3 +294,15 @@ def test_a_live_display_imports_nothing_heavy():
     code = "import sys, rig_nb_widgets.live, rig_nb_widgets.frame; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"ipywidgets", "pandas", "numpy", "markdown_it", "linkify_it"} & set(loaded.split())
+
+
+def test_code_in_a_call_reads_as_written_and_hidden_characters_stay_escaped():
+    arguments = json.dumps({"sql": 'SELECT "a <b>"\nFROM t', "path": "safe\rjunk", "limit": 3})
+    html = unescape(render(answer("", calls=[CallState("query", arguments, "awaiting_approval")])).html)
+    assert 'SELECT "a <b>"\nFROM t' in html and '"safe\\rjunk"' in html
+
+
+def test_a_rows_text_is_shown_once_for_all_its_records():
+    text = "An invoice for two kettles and one lamp"
+    frame = pd.DataFrame({"text": [text] * 3, "item": ["kettle", "lamp", "kettle"]}, index=[0, 0, 1])
+    assert frame_view(frame).html.count(text) == 2

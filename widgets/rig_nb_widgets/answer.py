@@ -6,6 +6,7 @@ long text, the last few turns and no images.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -33,6 +34,7 @@ _ENDINGS = {
     "content_filter": "Refused: the model or its provider declined to answer.",
 }
 _CALL_BADGES: dict[CallStatus, tuple[str, Tone]] = {
+    "queued": ("not started", "plain"),
     "running": ("running", "info"),
     "awaiting_approval": ("awaiting approval", "warning"),
     "failed": ("failed", "error"),
@@ -139,7 +141,7 @@ def call_view(call: CallState, *, draft: bool = False) -> View:
         ],
         " \u2009",
     )
-    details = [el.muted("Arguments"), el.code_block(arguments or "{}")]
+    details = _argument_blocks(arguments)
     if result:
         details += [el.muted("Error" if call.status == "failed" else "Result"), el.code_block(result)]
     images = images_view(call.images, draft)
@@ -147,6 +149,22 @@ def call_view(call: CallState, *, draft: bool = False) -> View:
     html = el.card(el.fold(summary, *details, unfolded=asking), images.html, tone=tone, snug=True)
     title = dotted(f"[tool] {call.name} {arguments}", *(label for label, _ in marks), duration(call.duration))
     return View(html, lines(title, result and f"→ {result}", images.text))
+
+
+def _argument_blocks(arguments: str) -> list[Html]:
+    """Code such as SQL is hard to check as JSON, which escapes its quotes and line breaks."""
+    try:
+        named = json.loads(arguments) if "\\" in arguments else None
+    except (ValueError, RecursionError):
+        named = None
+    if not isinstance(named, dict):
+        return [el.muted("Arguments"), el.code_block(arguments or "{}")]
+    blocks = []
+    for name, value in named.items():
+        # Characters that cannot be seen stay escaped.
+        plain = isinstance(value, str) and value.replace("\n", "").replace("\t", "").isprintable()
+        blocks += [el.muted(name), el.code_block(value if plain else json.dumps(value, ensure_ascii=False))]
+    return blocks
 
 
 def images_view(images: Sequence[bytes], draft: bool = False) -> View:

@@ -60,11 +60,17 @@ def frame_view(
     body: list[list[str | None]] = []
     row_tones: list[Tone | None] = []
     previous = -1
+    above: list[str | None] = []
     for row, values in zip(rows, part.itertuples(name=None), strict=True):
         if row > previous + 1:
             body.append(["⋮"] * len(header))
             row_tones.append(None)
-        body.append([cell_text(value, max_chars) for value in values[0 if index else 1 :]])
+        texts = [cell_text(value, max_chars) for value in values]
+        # The records of one row share its label and its text, which need not be read again for each.
+        again = row == previous + 1 and texts[:1] == above[:1]
+        shown = [_shortened(text) if again and text == above[at] else text for at, text in enumerate(texts)]
+        body.append(shown[0 if index else 1 :])
+        above = texts
         row_tones.append(tones.get(row))
         previous = row
 
@@ -102,6 +108,10 @@ def _ends(length: int, limit: int) -> list[int]:
     if length <= limit:
         return list(range(length))
     return [*range(limit - limit // 2), *range(length - limit // 2, length)]
+
+
+def _shortened(text: str | None) -> str | None:
+    return text and one_line(text, _SHORT_CHARS)
 
 
 def _plain(text: str | None) -> str:

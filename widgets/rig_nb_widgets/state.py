@@ -13,7 +13,7 @@ from rig_nb_providers.types.response import Usage
 
 AnswerStatus: TypeAlias = Literal["running", "done", "failed", "interrupted"]
 CallStatus: TypeAlias = Literal[
-    "running", "awaiting_approval", "done", "failed", "denied", "pending", "interrupted"
+    "queued", "running", "awaiting_approval", "done", "failed", "denied", "pending", "interrupted"
 ]
 JobStatus: TypeAlias = Literal["running", "done", "stopped"]
 

@@ -22,6 +22,11 @@ from ..wording import clean, lines
 
 DOUBLE_CLICK_SECONDS = 0.5
 _RESTING = "rig-nb-resting"
+_RULES = (
+    f".{_RESTING}{{pointer-events:none;opacity:0.6}}"
+    # ipywidgets draws a menu's arrow in black, which a dark theme hides. The browser's own follows the text.
+    ".rig-nb-panel .widget-dropdown>select{appearance:auto!important;background-image:none!important}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +85,7 @@ class Panel:
             )
 
     def _lay_out(self, *children: w.Widget) -> None:
-        resting = style_sheet(f".{_RESTING}{{pointer-events:none;opacity:0.6}}")
-        self.widget.children = [*children, self._copy.hider, resting]
+        self.widget.children = [*children, self._copy.hider, style_sheet(_RULES)]
 
     def _header(self, *controls: w.Widget) -> w.Widget:
         return row(Markup(el.heading(self._title), grow=True), *controls)
