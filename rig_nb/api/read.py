@@ -53,6 +53,7 @@ def read(
     DataFrame
         The columns `file`, `page` (from 1), `text`, `scanned`, `rig_status` and `rig_error`. A file that
         is damaged, locked or past a limit is one row with no text, the status "failed" and the reason.
+        Without `images`, a scanned page that has no text fails too.
 
     Examples
     --------
@@ -92,7 +93,11 @@ def _rows(file: str, images: Images, password: str | None) -> Iterator[tuple[Any
 
 
 def _row(file: str, number: int | None, page: Page) -> tuple[Any, ...]:
+    name = os.path.basename(file) or file
     if page.error:
-        return file, number, None, False, None, "failed", f"{os.path.basename(file) or file} {page.error}."
+        return file, number, None, False, None, "failed", f"{name} {page.error}."
     status = "ok" if page.text.strip() or page.image else "empty"
+    if page.scanned and status == "empty":
+        advice = 'Read it with images=True, and send the picture with attach="image".'
+        return file, number, None, True, None, "failed", f"Page {number} of {name} is a scan. {advice}"
     return file, number, page.text, page.scanned, page.image, status, None

@@ -131,10 +131,12 @@ def test_a_scanned_page_is_marked_and_can_go_to_a_model(folder, server):
     folder(a_pdf=pdf(says("typed"), PICTURE, PICTURE + b" " + says("Page 3"), b""))
     assert rows(read("a.pdf"), "scanned", "rig_status") == [
         [False, "ok"],
-        [True, "empty"],
+        [True, "failed"],
         [True, "ok"],
         [False, "empty"],
     ]
+    unread = rig.extract(read("a.pdf"), "total float", "{text}", model="gpt-4o")
+    assert "Page 2 of a.pdf is a scan" in unread.rig_error[1]
     pages = read("a.pdf", images=True)
     assert PIL.Image.open(io.BytesIO(pages.image[1])).size == (1500, 2000)
     assert read("a.pdf", images="all").image.notna().all()
