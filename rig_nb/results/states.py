@@ -33,7 +33,7 @@ from rig_nb_widgets.state import (
 from .turn import ToolUse, Turn
 
 CALL_STATUS: dict[str, CallStatus] = {
-    "queued": "running",
+    "queued": "queued",
     "asking": "awaiting_approval",
     "running": "running",
     "ok": "done",

@@ -109,6 +109,7 @@ def test_tools_wait_for_approval_one_by_one(server):
     say(panel, "Tidy up")
     for button in ("Deny", "Approve"):
         offered(panel, button)
+        assert "not started" in shown(panel)
         click(panel, button)
     offered(panel, "Approve")
     click(panel, "Stop")
