@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 0.5
 _FEW_COLUMNS = 6
+_ORIGIN = ("file", "page")  # the columns of `rig.read` that say where a row is from
 
 
 class JobScreen:
@@ -90,7 +91,7 @@ def _unread(frame: Any) -> set[int]:
     names = [str(label) for label in frame.columns]
     new = set(description.columns.values())
     first_new = next((at for at, name in enumerate(names) if name in new), 0)
-    return {at for at in range(first_new) if names[at] not in description.source}
+    return {at for at in range(first_new) if names[at] not in {*description.source, *_ORIGIN}}
 
 
 def job_state(job: Job) -> JobState:

@@ -46,7 +46,7 @@ def _assembled(job: Job, options: JobOptions) -> Executor:
 
 
 def alternatives(job: Job) -> dict[str, Executor]:
-    """The job with each saving that it lacks and can take, and with all of them together."""
+    """The job with each saving that it lacks and can take, with all but the wait for a batch, and with all."""
     savings: dict[str, dict[str, Any]] = {
         f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE},
         "--batch": {"batch": True},
@@ -54,12 +54,12 @@ def alternatives(job: Job) -> dict[str, Executor]:
     if len(job.plan.to_ask) >= _FEWEST_TO_DISTILL:
         savings["--distill 0.95"] = {"distill": 0.95}
     found: dict[str, Executor] = {}
-    together: dict[str, Any] = {}
     for flag, saving in savings.items():
         if not any(getattr(job.options, name) for name in saving):
             with suppress(InputError):
                 found[flag] = _assembled(job, replace(job.options, **saving))
-                together |= saving
-    if len(found) > 1:
-        found[" ".join(found)] = _assembled(job, replace(job.options, **together))
+    for flags in ([flag for flag in found if flag != "--batch"], list(found)):
+        if len(flags) > 1:
+            together = {name: value for flag in flags for name, value in savings[flag].items()}
+            found[" ".join(flags)] = _assembled(job, replace(job.options, **together))
     return found

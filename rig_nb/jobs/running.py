@@ -11,9 +11,11 @@ from rig_nb_providers.types.errors import RigError
 from ..errors import ExtractionStopped
 from ..results.dry_run import SHOWN_PROMPTS, DryRun, Estimate, options_view
 from . import savings
+from .batch import sender_for
 from .executor import Executor
 from .job import Job
 from .savings import Alternatives
+from .task import thinking_tokens
 
 _RECORD_EVERY = 0.2  # seconds
 
@@ -55,6 +57,9 @@ def interrupt(jobs: Sequence[Job]) -> bool:
             job.finish(KeyboardInterrupt())
             if waiting := len(job.awaiting_answers):
                 job.notes.append(f"Answers on their way ({waiting:,}) will be stored, and their cost logged.")
+            replays = job.context.replay.mode == "on" and not job.options.fresh
+            if replays and job.outcomes.ok and job.outcomes.pending:
+                job.notes.append("Run this again to go on. The rows that are done will cost nothing.")
     return any(job.awaiting_answers for job in jobs)
 
 
@@ -119,7 +124,14 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
     await job.prepare()
     outcomes, notes = job.outcomes, list(job.notes)
     repeated = sum(map(len, job.plan.duplicates.values()))
-    free = {"stored": outcomes.ok, "empty": outcomes.empty, "repeated": repeated, "failed": outcomes.failed}
+    alone = job.forecast()
+    free = {
+        "stored": outcomes.ok,
+        "waiting in a batch": alone.requests - sender_for(job, job.options.batch).forecast(alone).requests,
+        "empty": outcomes.empty,
+        "repeated": repeated,
+        "failed": outcomes.failed,
+    }
     if any(free.values()):
         notes.append(
             "Rows that need no request: " + ", ".join(f"{n:,} {kind}" for kind, n in free.items() if n)
@@ -130,6 +142,11 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
         )
     if job.plan.typical:
         notes.append("The estimate is from the tokens and time that the stored rows really took.")
+    elif (thinking := thinking_tokens(job.request_plan, job.model)) and alone.each.output_tokens > thinking:
+        notes.append(
+            f"This model reasons, so the estimate allows {thinking:,} tokens a request for that. "
+            "A lower `--reasoning` may cost much less, and `--sample 20` measures the real figure."
+        )
     return Estimate(
         forecast=executor.forecast(),
         prompts=[job.plan.text(position) for position in islice(job.plan.to_ask, SHOWN_PROMPTS)],

@@ -23,7 +23,12 @@ def options(executor: Executor, alternatives: Alternatives) -> Sequence[Option]:
     """The job as asked, then each alternative that would cost less or, where all is free, take less time."""
     job = executor.job
     asked, *others = (
-        Option(name=name, forecast=(forecast := each.forecast()), seconds=_seconds(job, forecast))
+        Option(
+            name=name,
+            forecast=(forecast := each.forecast()),
+            seconds=_seconds(job, forecast),
+            in_rounds=job.options.distill is not None or "--distill" in name,
+        )
         for name, each in {AS_ASKED: executor, **alternatives(job)}.items()
     )
     return [asked, *(option for option in others if _weight(option) < 0.95 * _weight(asked))]

@@ -42,11 +42,15 @@ class Forecast(NamedTuple):
 
 
 class Option(NamedTuple):
-    """One way to run a job, under the flags that ask for it. `seconds` is None for a batch."""
+    """One way to run a job, under the flags that ask for it. `seconds` is None for a batch.
+
+    A job that goes `in_rounds` waits for one batch after another.
+    """
 
     name: str
     forecast: Forecast
     seconds: float | None
+    in_rounds: bool = False
 
 
 def options_view(options: Sequence[Option]) -> View:
@@ -61,6 +65,7 @@ def options_view(options: Sequence[Option]) -> View:
                 tokens=option.forecast.usage.total_tokens,
                 cost=option.forecast.cost_usd,
                 seconds=option.seconds,
+                in_rounds=option.in_rounds,
             )
             for option in options
         ]
@@ -104,7 +109,7 @@ class DryRun(Viewable):
         rows = [
             (f.model.id, name, f.requests, f.usage.input_tokens, f.usage.output_tokens, f.cost_usd, seconds)
             for estimate in self.estimates
-            for name, f, seconds in estimate.options
+            for name, f, seconds, _ in estimate.options
         ]
         names = ["model", "option", "requests", "input_tokens", "output_tokens", "cost_usd", "seconds"]
         return pd.DataFrame(rows, columns=names).astype({"cost_usd": float, "seconds": float})
@@ -126,7 +131,9 @@ class DryRun(Viewable):
             )
             for item in self.estimates
         ]
-        return [options_view(options), *cards] if options else cards
+        return (
+            [*cards, options_view(options)] if any(option.forecast.requests for option in options) else cards
+        )
 
 
 def forecast(model: Model, requests: Sequence[CompletionRequest]) -> Forecast:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """Name the nearest match for a mistyped keyword, and keep our frames out of a `RigError`'s traceback."""
+    """Name the nearest match for a mistyped keyword, and keep our frames out of the tracebacks that users expect."""
     check_keywords = _keyword_check(function, function.__qualname__)
 
     @functools.wraps(function)
@@ -29,7 +29,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
         check_keywords(kwargs)
         try:
             return function(*args, **kwargs)
-        except RigError as error:
+        except (RigError, KeyboardInterrupt) as error:
             raise _without_our_frames(error) from error.__cause__
 
     return call
@@ -71,7 +71,7 @@ def _keyword_check(function: Callable[..., Any], name: str) -> Callable[[dict[st
     return check
 
 
-def _without_our_frames(error: RigError) -> RigError:
+def _without_our_frames(error: BaseException) -> BaseException:
     """Its message says it all, so the traceback need show only the user's own lines."""
     if isinstance(error.__cause__, RigError):
         error.__cause__.with_traceback(None)

@@ -1,7 +1,11 @@
 import json
+import threading
+import traceback
+from pathlib import Path
 
 import pytest
-from support.server import Say
+from support.interrupts import interrupted_when, landed
+from support.server import Say, last_text
 
 import rig_nb as rig
 
@@ -31,3 +35,26 @@ def test_the_estimate_is_from_the_real_usage_of_stored_rows(server):
     rig.extract(TEXTS, "a", model="gpt-4o-mini", sample=5)
     asked = rig.extract(TEXTS, "a", model="gpt-4o-mini", dry_run=True).savings.iloc[0]
     assert asked["output_tokens"] == 995 * 900 and asked["input_tokens"] == pytest.approx(995 * 700, rel=0.01)
+
+
+def test_a_dry_run_tells_of_reasoning_and_of_the_cheapest_way_without_a_batch(server):
+    plan = rig.extract(TEXTS, {"label!": LABELS}, model="gpt-4o", reasoning="low", dry_run=True)
+    text = plan._repr_mimebundle_()["text/plain"]
+    assert "This model reasons" in text
+    assert "This model reasons" not in repr(rig.extract(TEXTS, "a", model="gpt-4o", dry_run=True))
+    pytest.importorskip("onnxruntime")
+    assert plan.savings.set_index("option").loc["--pack 25 --distill 0.95", "seconds"] > 0
+    rounds = [line for line in text.splitlines() if "24 h a round" in line]
+    assert len(rounds) == 1 and "--batch --distill" in rounds[0]
+
+
+def test_an_interrupt_says_how_to_go_on_and_shows_none_of_our_frames(server, capsys):
+    released = threading.Event()
+    server.answer = lambda body: (last_text(body) == TEXTS[0] or released.wait(30)) and {"a": "x"}
+    with interrupted_when(lambda: len(server.requests) == 2) as caught:
+        rig.extract(TEXTS[:3], "a", model="gpt-4o", concurrency=1)
+    released.set()
+    landed()
+    assert "Run this again to go on" in "".join(capsys.readouterr())
+    files = [Path(frame.filename).name for frame in traceback.extract_tb(caught[0].__traceback__)]
+    assert "bridge.py" not in files

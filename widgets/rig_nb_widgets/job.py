@@ -96,7 +96,7 @@ def dry_run_view(plan: DryRunState) -> View:
         ("estimated " if plan.cost else "") + dollars(plan.cost),
     )
     shown = [
-        (f"Prompt {number}" if plan.requests > 1 else "Prompt", _shortened(prompt))
+        (f"Prompt {number}" if len(plan.prompts) > 1 else "Prompt", _shortened(prompt))
         for number, prompt in enumerate(plan.prompts, 1)
     ]
     system = _shortened(plan.system)
@@ -130,6 +130,7 @@ class SavingState:
     tokens: int
     cost: float | None
     seconds: float | None
+    in_rounds: bool = False
 
 
 def savings_view(options: Sequence[SavingState]) -> View:
@@ -141,13 +142,21 @@ def savings_view(options: Sequence[SavingState]) -> View:
             f"{option.requests:,}",
             f"{option.tokens:,}",
             "unknown" if option.cost is None else dollars(option.cost),
-            "up to 24 h" if option.seconds is None else duration(max(option.seconds, 1)),
+            _likely_time(option),
         ]
         for option in options
     ]
     table = el.table(header, rows, numeric=[False, False, True, True, True, True])
     caveat = "These are estimates. Time depends on your rate limits."
+    if any(option.in_rounds and option.seconds is None for option in options):
+        caveat += " Distilling takes about 10 to 20 rounds, and each is a batch of its own."
     return View(
         el.card(el.heading("Likely cost and time"), table, el.muted(caveat)),
         lines(el.text_table([header, *rows]), caveat),
     )
+
+
+def _likely_time(option: SavingState) -> str:
+    if option.seconds is None:
+        return "up to 24 h a round" if option.in_rounds else "up to 24 h"
+    return duration(max(option.seconds, 1))
