@@ -17,6 +17,7 @@ from ..inputs.attachments import attachment
 from ..inputs.values import as_text
 from ..limits.budgets import Budget
 from ..limits.limiter import Limiter, limit_for
+from ..limits.process_budget import SharedBudget
 from ..results.run import Run
 from ..runtime import cell, settings
 from ..store.log import JobEntry, new_run_id
@@ -106,7 +107,7 @@ class AgentConfig:
             )
         self.model = settings.resolve(model)
         self.fallback = None if fallback is None else settings.resolve(fallback)
-        self.budget = budget if budget is None or isinstance(budget, Budget) else Budget(budget)
+        self.budget = budget if budget is None or isinstance(budget, Budget) else SharedBudget(budget)
         self._segments = list(map(_text, as_list(segments)))
         self._hooks = checked(as_list(hooks))
         self._streams = stream

@@ -72,7 +72,7 @@ def lazy_result(
         task={**asked, **_portable_inputs(task, asked)},
         agent=options,
         job=job_options,
-        settings=_settings(),
+        settings=_settings() | ({"budget": None} if workers else {}),  # which is charged below, in advance
         ceilings=ceilings,
         budget=budget,
         partitions=data.npartitions,

@@ -25,10 +25,12 @@ from ..jobs.job import JobOptions
 from ..jobs.running import raise_if_failed, run_jobs
 from ..limits.budgets import Budget, Limit, SoftLimit
 from ..runtime import bridge, notices, settings
+from ..store import notes
 from ..store.database import database
 from .job_spec import JobSpec, this_process
 from .portable import Recipe
 
+_SPENT = "spending of a partition"  # unlike the ledger's costs, it has what may have been billed
 _own_home = cache(settings.home)
 _configuring = threading.Lock()
 _turns: dict[str, threading.Lock] = {}
@@ -43,6 +45,8 @@ def extract_partition(part: pd.DataFrame | pd.Series[Any], spec: JobSpec, number
         bridge.wait(
             bridge.Work(lambda: _run(executor), close=lambda _: notices.show_waiting(only_warnings=True))
         )
+    if budget := executor.job.limiter.budget:
+        notes.put(database(), _SPENT, executor.job.options.run_prefix, repr(budget.spent))
     database().flush()
     frame = task.result(executor.job)
     try:
@@ -125,7 +129,8 @@ def _limit(spec: JobSpec, run_prefix: str) -> Limit:
     budget = Budget(spec.budget / spec.partitions)
     query = "SELECT total(known_cost_usd) FROM ledger WHERE run GLOB ?"
     for (spent,) in database().read(query, [f"{run_prefix}*"]):
-        budget.spent = spent
+        noted = notes.get(database(), _SPENT, run_prefix)
+        budget.spent = max(spent, float(noted.value) if noted else 0.0)
     return budget
 
 

@@ -8,7 +8,15 @@ from hashlib import blake2b
 
 def is_worker() -> bool:
     module = sys.modules.get("multiprocessing")
-    return module is not None and module.parent_process() is not None
+    if module is None:
+        return False
+    # A spawned worker imports the user's modules, and so ours, before it is given its parent.
+    return module.parent_process() is not None or hasattr(module.current_process(), "_inheriting")
+
+
+def has_company() -> bool:
+    """Whether another process of the family may be running now."""
+    return is_worker() or (has_started_workers() and bool(sys.modules["multiprocessing"].active_children()))
 
 
 def may_have_workers() -> bool:

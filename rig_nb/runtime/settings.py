@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import suppress
 from numbers import Real
@@ -9,12 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from rig_nb_providers import registry
+from rig_nb_providers.auth.allowed import allowed_providers
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 
-from . import state
+from . import processes, state
 
 CacheMode = Literal["on", "off", "only"]
+_FOR_WORKERS = "RIG_NB_CONFIGURED"  # tells a spawned worker what its parent has configured
 
 
 def update(settings: dict[str, Any]) -> None:
@@ -29,12 +32,33 @@ def update(settings: dict[str, Any]) -> None:
         settings["home"] = Path(folder).expanduser().absolute()
     if "allow_providers" in settings:
         registry.allow_providers(settings["allow_providers"])
+        settings["allow_providers"] = None if (names := allowed_providers()) is None else sorted(names)
     state.current.settings.update(settings)
+    os.environ[_FOR_WORKERS] = json.dumps(state.current.settings, default=_for_workers)
+
+
+def _for_workers(value: object) -> object:
+    """A model object may hold a key, so it is not passed on, and False stands for it."""
+    return False if isinstance(value, Model) else float(value) if isinstance(value, Real) else str(value)
+
+
+def _inherit() -> None:
+    """A spawned worker starts with none of its parent's memory."""
+    if not processes.is_worker():
+        os.environ.pop(_FOR_WORKERS, None)
+    elif inherited := json.loads(os.environ.get(_FOR_WORKERS, "{}")):
+        state.current.settings.update(inherited)
+        if "allow_providers" in inherited:
+            registry.allow_providers(inherited["allow_providers"])
 
 
 def resolve(model: str | Model | None) -> Model:
     """The model that a `model=` argument means."""
     if model is None:
+        if state.current.settings.get("model") is False:
+            raise InputError(
+                "The configured model object does not reach a spawned worker. Pass it as model=."
+            )
         model = (
             state.current.settings.get("model") or os.environ.get("RIG_NB_MODEL") or registry.default_model()
         )
@@ -83,3 +107,6 @@ def home() -> str | Path | None:
         return cast("Path | None", state.current.settings["home"])
     folder = os.environ.get("RIG_NB_HOME", "")
     return None if folder.lower() == "none" else folder
+
+
+_inherit()

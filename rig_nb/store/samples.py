@@ -76,8 +76,11 @@ class Samples:
         family = processes.family()
         with self._db.changing() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            claims = list(map(Claim._make, connection.execute(_QUERY, (key,))))
-            sample = next(self._in_order(claims, family))
+            # A script that was alone until it forked has its claims only in memory.
+            inherited = state.current.samples.get(key, _Claims()).held.values()
+            stored = map(Claim._make, connection.execute(_QUERY, (key,)))
+            known = {claim[1:3]: claim for claim in chain(inherited, stored)}
+            sample = next(self._in_order(known.values(), family))
             insert(connection, "samples", [Claim(key, name, sample, family, self._cell.token)])
         return sample
 
