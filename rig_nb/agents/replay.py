@@ -6,18 +6,19 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from time import monotonic
 
-from rig_nb_providers.types.errors import InputError, RigError
+from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 from rig_nb_providers.types.messages import Content, Message
 from rig_nb_providers.types.model import Model
 
 from ..results.turn import Turn
-from ..runtime import settings, state
+from ..runtime import settings, state, tasks
 from ..store import answers
 from ..store.answers import FAILED, StoredAnswer
 from ..store.database import database
 from ..store.identity import identify
-from ..store.keys import Keys, request_key, sample_key
+from ..store.keys import Keys, fallback_key, request_key, sample_key
 from . import version_1
 from .hooks import Edit
 from .loop import Loop
@@ -53,8 +54,10 @@ class Replay:
         self.reads, self.writes = self.is_used and not fresh, self.is_used and self.mode == "on"
         self._model, self._chosen, self._task, self._v1, self._retry = model, chosen, task, v1, retry
         # An answer that a fallback gave stands only while that model is still the fallback.
+        self._fallback = fallback if fallback and fallback.id != model.id else None
         self._authors = (model.id, fallback.id) if fallback else (model.id,)
-        self._identity = ""
+        self._identity = self._fallback_identity = ""
+        self._began = monotonic()
         self._identity_v1: str | None = None
         self._keys: Keys | None = None
         self._keys_v1: list[Keys] = []
@@ -64,7 +67,10 @@ class Replay:
     async def open(self) -> None:
         """Find out which model the keys stand for. Comes before any key is made."""
         if not self._identity:
-            identity = await identify(self.db, self._model, may_ask=self.is_used and self.mode == "on")
+            may_ask = self.is_used and self.mode == "on"
+            identity = await identify(self.db, self._model, may_ask=may_ask)
+            if self._fallback:
+                self._fallback_identity = (await identify(self.db, self._fallback, may_ask=may_ask)).current
             self._identity, self._identity_v1 = f"{identity.current} {self._task}", identity.version_1
             if self._chosen:
                 self._keys = Keys.like(self._identity, self._chosen.as_chosen(_ANY_ROW, opening=True))
@@ -84,14 +90,26 @@ class Replay:
         return request_key(self._identity, edit(request) if edit else request)
 
     async def find(self, keys: Iterable[bytes | None], *, whole: bool = False) -> dict[bytes, StoredAnswer]:
-        """The stored answers that may be replayed. A failure stands only if nobody else is left to ask."""
-        found = await answers.load(self.db, keys, whole=whole) if self.reads else {}
-        authors, failed = self._authors, self._authors[-1:] if self._retry is False else ()
-        return {
-            key: row
-            for key, row in found.items()
-            if row.model in (failed if row.finish_reason == FAILED else authors)
-        }
+        """The stored answers that may be replayed. Of the model's and its fallback's, the newer stands."""
+        if not self.reads:
+            return {}
+        keys = list(keys)
+        loaded = await answers.load(self.db, keys, whole=whole)
+        found = {key: row for key, row in loaded.items() if self._stands(row)}
+        if self._fallback:
+            asked = {fallback_key(key, self._fallback_identity): key for key in keys if key}
+            for stored_under, row in (await answers.load(self.db, asked, whole=whole)).items():
+                key = asked[stored_under]
+                if self._stands(row) and not (key in found and found[key].created > row.created):
+                    found[key] = row
+        return found
+
+    def _stands(self, row: StoredAnswer) -> bool:
+        """A failure stands only if nobody else is left to ask, as a fallback is after a refusal."""
+        if row.finish_reason != FAILED:
+            return row.model in self._authors
+        may_fail = self._authors[-1:] if isinstance(row.failure, ProviderError) else self._authors
+        return self._retry is False and row.model in may_fail
 
     async def look_up(
         self, items: Sequence[Item], samples: Sequence[int] | None = None, *, whole: bool = False
@@ -138,10 +156,26 @@ class Replay:
     def save(
         self, key: bytes, content: Sequence[Content], turns: Sequence[Turn], failure: RigError | None = None
     ) -> None:
-        if self.writes and not (failure and self._retry is None):
+        if self.writes and not (failure and self._retry is None) and not self._is_overtaken(key):
+            if self._fallback and turns[-1].model == self._fallback.id:
+                key = fallback_key(key, self._fallback_identity)
             answers.save(self.db, key, content, turns, failure)
             self.db.saved += 1
             self._others_saved += 1
+
+    def _is_overtaken(self, key: bytes) -> bool:
+        """Whether a later call has stored a fresh answer, which one that lands after an interrupt must not replace."""
+        refreshed = self.db.refreshed
+        if not tasks.landing:
+            refreshed.clear()
+        elif refreshed.get(key, 0.0) > self._began:
+            return True
+        elif not self.reads:
+            refreshed[key] = self._began
+        return False
+
+    def is_held(self, key: bytes) -> bool:
+        return key in self._in_flight
 
     async def hold(self, keys: Sequence[bytes]) -> None:
         """Mark these requests as under way, once no other call in this process has any of them under way."""

@@ -123,12 +123,12 @@ class Runner:
             return await self._buy(request, None)
         if edit or key is None:
             key, missing = await self._key_of(edit), False
-        if not replay.reads:
+        if not replay.reads and replay.is_held(key):
             return await self._buy(request, key)
         await replay.hold((key,))  # if the same request is under way, its answer will do
         self._held = (key,)
         try:
-            looks = not missing or replay.is_outdated
+            looks = replay.reads and (not missing or replay.is_outdated)
             stored = await replay.find_for(self.loop, edit, key, self.sample or 0) if looks else None
             if not (stored and await self._replay(stored)):
                 await self._buy(request, key)

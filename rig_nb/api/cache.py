@@ -14,7 +14,7 @@ from typing import Any
 from rig_nb_providers.types.errors import InputError
 
 from ..errors import StoreError
-from ..runtime import settings
+from ..runtime import processes, settings
 from ..runtime.bridge import Work, wait
 from ..runtime.public import public
 from ..store import answers
@@ -96,7 +96,12 @@ def clear(*, older_than: When | None = None, model: str | None = None, log: bool
         connection.execute("BEGIN IMMEDIATE")
         removed = connection.execute(f"DELETE FROM answers WHERE created < ? AND {of_model}", values).rowcount
         _clear_log(connection, f"time < ? AND {of_model}", values, whole_rows=log)
-        connection.execute("DELETE FROM batch_requests WHERE status IS NOT NULL")
+        # A batch's reply that no job has taken yet is an answer that is paid for, so it goes only as one.
+        of_these = f"SELECT name FROM batches WHERE json_extract(record, '$.created') < ? AND {of_model}"
+        connection.execute(
+            f"DELETE FROM batch_requests WHERE delivered NOTNULL OR (status NOTNULL AND batch IN ({of_these}))",
+            values,
+        )
         connection.execute("DELETE FROM samples WHERE NOT EXISTS (SELECT * FROM answers)")
         if model is None:
             kept = f"kind NOT IN ({placeholders(len(KEY_NOTES))}) AND kind NOT LIKE 'spending %'"
@@ -156,6 +161,7 @@ def export(path: str | os.PathLike[str]) -> int:
     with _other_store(path, create=True) as target, target:
         target.execute("BEGIN IMMEDIATE")
         insert(target, "notes", db.read(_KEY_NOTES, KEY_NOTES))
+        insert(target, "samples", db.read("SELECT * FROM samples WHERE family = ?", (processes.family(),)))
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             rows = wait(Work(partial(answers.load, db, keys[start : start + _KEYS_AT_ONCE])))
             insert(target, "answers", list(rows.values()))
@@ -192,6 +198,7 @@ def load(path: str | os.PathLike[str]) -> int:
             connection.executemany(
                 "INSERT OR IGNORE INTO notes VALUES (?, ?, ?, ?)", source.execute(_KEY_NOTES, KEY_NOTES)
             )
+            insert(connection, "samples", source.execute("SELECT * FROM samples").fetchall())
         database().known.clear()
         cursor = source.execute("SELECT * FROM answers")
         while rows := cursor.fetchmany(_KEYS_AT_ONCE):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -21,12 +20,13 @@ from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.response import Usage
 from rig_nb_providers.types.tokens import BYTES_PER_TOKEN
 
+from ..agents.replay import Replay
 from ..errors import NotStored
 from ..limits.budgets import Limit, SoftLimit
 from ..limits.ledger import Attempts
 from ..limits.limiter import Limiter
 from ..results.dry_run import Forecast
-from ..runtime import settings, state
+from ..runtime import settings
 from ..store import answers
 from ..store.identity import identify
 from ..store.keys import Keys, canonical
@@ -48,7 +48,7 @@ class EmbeddingJob:
             limit, bulk=True, check_stopped=self._check_stopped, share_done=lambda: self._done
         )
         self._entry = JobEntry(kind="embed", model=model.id, prompt="", rows=len(texts))
-        self._db = self._entry.account.db
+        self._db, self._replay = self._entry.account.db, Replay(model, None, fresh=fresh)
         self._vectors: dict[bytes | None, bytes] = {}
         self._stopped, self._done = False, 0.0
         self.progress: Progress | None = None
@@ -56,8 +56,8 @@ class EmbeddingJob:
     async def run(self) -> NDArray[np.float32]:
         identity = await identify(self._db, self._model, may_ask=self._mode == "on")
         keys = Keys(identity.current, self._shared).of_each(self._texts)
-        if self._mode != "off" and not self._fresh:
-            await self._await_earlier_job(identity.current)
+        replay, reads = self._replay, self._mode != "off" and not self._fresh
+        if reads:
             await self._load(keys, keys)
             if identity.version_1:
                 await self._load(keys, Keys(identity.version_1, self._shared).of_each(self._texts))
@@ -65,10 +65,15 @@ class EmbeddingJob:
         missing = {key: text for key, text in pairs if key and text and key not in self._vectors}
         if missing and self._mode == "only":
             raise NotStored(f"{len(missing):,} texts have no stored vector, and cache is 'only'.")
-        status, reason, self._name = "ok", None, identity.current.encode()
+        status, reason = "ok", None
         try:
-            if missing:
-                await self._ask(list(missing), list(missing.values()))
+            # Another job, perhaps an interrupted one, may have some of these vectors on their way.
+            async with replay.claim([key for key in missing if reads or not replay.is_held(key)]):
+                if reads and missing and replay.is_outdated:
+                    await self._load([*missing], [*missing])
+                    missing = {key: text for key, text in missing.items() if key not in self._vectors}
+                if missing:
+                    await self._ask(list(missing), list(missing.values()))
         except BaseException as error:
             status = "failed" if isinstance(error, Exception) and not self._stopped else "interrupted"
             reason = str(error)
@@ -76,26 +81,18 @@ class EmbeddingJob:
         finally:
             self._entry.record(self._db, status, "", reason)
             self._db.call_ended()
-            if self._stopped and (landed := state.current.in_flight.pop(self._name, None)):
-                landed.set()
         return self._array(keys)
 
     def stop(self) -> bool:
         """Send no more. Says whether batches that are paid for are still to land."""
         self._stopped = bool(self._entry.total.in_flight) and self._model.info.prices != FREE
         if self._stopped:
-            state.current.in_flight.setdefault(self._name, asyncio.Event())
             self._entry.record(self._db, "interrupted")
         return self._stopped
 
     def _check_stopped(self) -> None:
         if self._stopped:
             raise RigError("Interrupted.")
-
-    async def _await_earlier_job(self, identity: str) -> None:
-        """An interrupted job for this model may have these very vectors on their way."""
-        if landed := state.current.in_flight.get(identity.encode()):
-            await landed.wait()
 
     async def _load(self, keys: list[bytes | None], stored_under: list[bytes | None]) -> None:
         own = {old: key for old, key in zip(stored_under, keys, strict=True) if key not in self._vectors}
@@ -131,6 +128,7 @@ class EmbeddingJob:
                 data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
                 if self._mode == "on":
                     answers.keep(self._db, answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
+            self._db.saved += 1
             self._done, self.progress = (len(self._vectors) - before) / len(keys), None
             self._entry.record(self._db, "running")
 

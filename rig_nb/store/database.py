@@ -35,6 +35,7 @@ class Database:
         self.unwritten: defaultdict[str, dict[Hashable, Row]] = defaultdict(dict)
         self.known: dict[Hashable, Any] = {}
         self.saved = 0  # answers, by this process
+        self.refreshed: dict[bytes, float] = {}  # by key, when the call began that gave it a fresh answer
         self._complained = False
         self._writing = threading.RLock()
         self._reading = threading.RLock() if path else self._writing

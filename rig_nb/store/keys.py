@@ -64,6 +64,11 @@ def sample_key(key: bytes, sample: int) -> bytes:
     return blake2b(b"%s%d" % (key, sample), digest_size=KEY_BYTES).digest() if sample else key
 
 
+def fallback_key(key: bytes, identity: str) -> bytes:
+    """The key of the answer that the model with this identity gave in place of the one that was asked."""
+    return blake2b(key + b"by " + identity.encode(errors="surrogatepass"), digest_size=KEY_BYTES).digest()
+
+
 def canonical(params: Json) -> bytes:
     try:
         return json.dumps(params, sort_keys=True).encode()

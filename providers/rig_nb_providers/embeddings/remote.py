@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..auth.scrubber import scrub
 from ..remote.model import RemoteModel
 from ..types.errors import ProviderError
 from ..types.jsontext import write_json
@@ -23,7 +24,7 @@ class RemoteEmbedder(Embedder):
         self.most_texts, self.most_tokens = self._wire.most_texts, self._wire.most_tokens
 
     async def embed(self, batch: Batch, options: CallOptions) -> Embedded:
-        model, wire, texts = self._model, self._wire, batch.texts
+        model, wire, texts = self._model, self._wire, list(map(scrub, batch.texts))
 
         def decode(reply: Any) -> Embedded:
             values, tokens = wire.decode(reply)
@@ -50,7 +51,7 @@ class RemoteEmbedder(Embedder):
         model, limit = self._model, self._model.info.context_tokens
         for position, text in enumerate(batch.texts, batch.start):
             if limit and most_tokens_of(text) > limit:
-                body = write_json({"contents": [{"parts": [{"text": text}]}]})
+                body = write_json({"contents": [{"parts": [{"text": scrub(text)}]}]})
                 path = gemini_path(model.name, "countTokens")
                 tokens = await model.endpoint.fetch(
                     path, body, lambda reply: int(reply["totalTokens"]), options=_UNBILLED, model=model.name
