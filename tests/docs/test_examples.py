@@ -35,7 +35,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_a_notebook_runs_and_a_restarted_kernel_asks_no_model(notebook, tmp_path, monkeypatch):
     pytest.importorskip("xllamacpp")
-    smaller = {"model": "local/smollm2-360m"} if notebook.stem == "agents" else {}
+    smaller = {"model": "local/smollm2-360m"} if "model" in papermill.inspect_notebook(notebook) else {}
 
     def requests_so_far():
         papermill.execute_notebook(
