@@ -39,7 +39,7 @@ class _NoRoom(Exception):
 
 
 class Attempts:
-    """All the attempts at one request. `spend` is what they took, and `account` has it too.
+    """All the attempts at one request. `spend` has their count and cost, and `account` their tokens too.
 
     `on_attempt` is called as each is sent, and may forbid it by raising.
     """
@@ -80,12 +80,12 @@ class Attempts:
         for _ in range(MAX_PAUSES + 1):
             input_tokens = (not limiter.tpm and limiter.usual_input) or estimate_tokens(part)
             likely = Usage(input_tokens, part.max_tokens or 0)
-            if not limiter.bulk:
-                await limiter.confirm_estimate([Forecast(model, likely)])
             if limiter.budget:
                 most = info.most_cost(part, likely.output_tokens) or 0.0
             else:
                 most = SoftLimit.worth(model, likely if part.max_tokens else Usage(input_tokens, DEFAULT_CAP))
+            if not limiter.bulk and limiter.soft_limit and most > limiter.soft_limit.left:
+                await limiter.confirm_estimate([Forecast(model, likely)])
             response = await self.send(partial(model.complete, part), likely, most, streamed=streamed)
             answer = answer.joined(response) if answer else response
             if not response.paused:
@@ -205,10 +205,9 @@ class Attempts:
         self._account.write(self._model.id)
 
     def _billed(self, usage: Usage, cost: float | None) -> None:
-        for spend in (self.spend, self._total):
-            spend.in_flight -= 1
-            spend.requests -= 1
-            spend.add(usage, cost)
+        self.spend.settle(cost)
+        self._total.settle(cost)
+        self._total.usage += usage
         self._account.write(self._model.id)
         if cost is None and self._limiter.budget:
             cost = self._most

@@ -11,7 +11,9 @@ from rig_nb_providers.types.response import Usage
 @dataclass(slots=True)
 class Spend:
     """`requests` counts the attempts that reached a provider. Of those, `unbilled` were turned away,
-    `unknown` were or may have been billed at a cost that we cannot tell, and `in_flight` have not yet ended."""
+    `unknown` were or may have been billed at a cost that we cannot tell, and `in_flight` have not yet ended.
+    `usage` is kept only in the ledger's accounts, as a run has its tokens in its turns.
+    """
 
     requests: int = 0
     unbilled: int = 0
@@ -34,8 +36,18 @@ class Spend:
         else:
             self.known_cost_usd += cost
 
+    def settle(self, cost: float | None) -> None:
+        """An attempt in flight has ended, and was or may have been billed."""
+        self.in_flight -= 1
+        if cost is None:
+            self.unknown += 1
+        else:
+            self.known_cost_usd += cost
+
     def include(self, other: Spend) -> None:
-        self.add(other.usage, other.known_cost_usd, other.requests)
+        """Add another's attempts and their cost."""
+        self.requests += other.requests
+        self.known_cost_usd += other.known_cost_usd
         self.unbilled += other.unbilled
         self.unknown += other.unknown
         self.in_flight += other.in_flight
@@ -45,4 +57,5 @@ class Spend:
         total = cls()
         for part in parts:
             total.include(part)
+            total.usage += part.usage
         return total
