@@ -39,7 +39,7 @@ def themes(
     *,
     n: int = 10,
     template: str | None = None,
-    sample: int = 150,
+    sample: int = 200,
     trial: int = 100,
     rounds: int = 3,
     max_other: float = 0.1,

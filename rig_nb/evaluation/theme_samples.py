@@ -9,7 +9,7 @@ import pandas as pd
 
 _POOL = 5  # texts looked at for each one that is read
 _ALIKE = 0.4  # the share of their words that two texts have in common
-_TEXTS_A_REQUEST, _CHARACTERS_A_REQUEST = 50, 12_000
+_TEXTS_A_REQUEST, _CHARACTERS_A_REQUEST = 100, 12_000
 _WORD = re.compile(r"\w+")
 
 

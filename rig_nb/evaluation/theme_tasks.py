@@ -38,9 +38,12 @@ _BRIEFS = {
     "Give {n} themes that also cover those texts. Keep the themes that work, and make room by widening or "
     "joining rare ones.",
 }
+# Asked for a sentence, small models quote single texts, which takes long and describes nothing.
 _FORM = (
-    " No two themes may overlap, and none may be a catch-all such as other or general. A label has one to "
-    "three words. A description lists in at most 15 words the kinds of text that belong to the theme."
+    " No two themes may overlap, and none may be a catch-all such as other or general. A label has one or two "
+    "words. A description is a list of four to six short keywords for what belongs to the theme. Never copy or "
+    'quote a text. A theme of newspaper articles might be {"label": "Sport", "description": "matches, players, '
+    'transfers, injuries"}.'
 )
 
 

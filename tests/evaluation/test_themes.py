@@ -50,7 +50,7 @@ def test_themes_are_revised_until_few_rows_are_left_over(analyst):
     themes = find()
     assert themes == {name: f"About {name}." for name in ("billing", "delivery", "faults")}
     steps = list(map(step_of, analyst.requests))
-    assert [steps.count(step) for step in ("propose", "merge", "refine")] == [3, 1, 1]
+    assert [steps.count(step) for step in ("propose", "merge", "refine")] == [2, 1, 1]
     assert "what the customer wants" in analyst.requests[0]["messages"][0]["content"]
     left_over = last_text(analyst.requests[steps.index("refine")]).partition("fit none")[2]
     assert "faults" in left_over and "billing" not in left_over
@@ -112,7 +112,7 @@ def test_one_budget_covers_every_step(analyst):
     analyst.answer = lambda body: Say(json.dumps(plain(body)), usage=(500, 500))
     with pytest.raises(rig.ExtractionStopped, match="udget") as stopped:
         find(budget=0.05, concurrency=1)
-    assert 4 <= len(analyst.requests) <= 8  # each costs $0.00625
+    assert 3 <= len(analyst.requests) <= 8  # each costs $0.00625
     assert list(stopped.value.themes) == ["billing", "delivery"]
 
 
@@ -132,7 +132,7 @@ def test_an_interrupt_loses_no_answer(analyst):
     landed()
     assert caught and "try" not in map(step_of, analyst.requests)
     assert len(find()) == 3
-    assert list(map(step_of, analyst.requests)).count("propose") == 3
+    assert list(map(step_of, analyst.requests)).count("propose") == 2
 
 
 def test_a_step_with_no_answer_stops_but_a_failed_revision_does_not(analyst):
