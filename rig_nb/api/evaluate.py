@@ -189,9 +189,7 @@ def _evaluate(
         executors[0].job.notes += plan.notes
         found = await estimate(executors, alternatives)
         for later in judge_round():
-            later[0].job.notes.append(
-                "This is the judge. An answer that is not stored yet is shown as filler."
-            )
+            later[0].job.notes.append("An answer that is not stored yet is shown as filler.")
             found.estimates += (await estimate(later, lambda job: {})).estimates
         return found
 

@@ -28,13 +28,14 @@ class BriefedTask(ExtractTask):
         *,
         kind: str,
         verb: str,
+        note: str,
         brief: str,
         asked: Any = None,
         **options: Any,
     ) -> None:
-        """`options` are those of `ExtractTask`."""
+        """`note` tells the user which step this is. `options` are those of `ExtractTask`."""
         super().__init__(data, schema, template, **options)
-        self.kind, self.verb, self._brief = kind, verb, brief
+        self.kind, self.verb, self.notes, self._brief = kind, verb, [note], brief
         self.identity = json.dumps([kind, asked])
 
     def plan(self, chosen: Plan, models: Sequence[Model]) -> Plan:

@@ -127,9 +127,18 @@ class Judge:
         schema: dict[str, str] = {}
         for name, text in self.criteria.items():
             schema |= {f"{name}_reason!": "str", f"{name}!": f"bool: {text}"}
-        return BriefedTask(
-            frame, schema, self._template, kind="judge", verb="Judged", brief=_BRIEF, **self._asked
+        task = BriefedTask(
+            frame,
+            schema,
+            self._template,
+            kind="judge",
+            verb="Judged",
+            note="This is the judge.",
+            brief=_BRIEF,
+            **self._asked,
         )
+        task.failed_before = {}  # each of these rows has an answer, whatever an earlier step made of it
+        return task
 
     def verdicts(self, candidates: Sequence[NamedJob]) -> Verdicts:
         """A row with no verdict on one finished candidate counts for none, so that all have the same rows."""

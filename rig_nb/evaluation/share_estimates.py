@@ -40,7 +40,8 @@ class Stratum(NamedTuple):
             low = min(low, _FEW_HITS[int(self.hits)] / self.labelled)
         if (misses := self.labelled - self.hits) in _FEW_HITS:
             high = max(high, 1 - _FEW_HITS[int(misses)] / self.labelled)
-        shrink = math.sqrt(unseen / (self.rows - 1))  # only the rows without a label are in doubt
+        # Only the rows without a label are in doubt. A forecast may have labelled less than one whole row.
+        shrink = math.sqrt(unseen / max(self.rows - 1, unseen))
         return rate - (rate - low) * shrink, rate + (high - rate) * shrink
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,18 +15,21 @@ from rig_nb_providers.types.request import JsonSchema
 from ..agents.plan import Plan
 from ..frames.parsing import folded
 from ..schemas import InvalidAnswer
+from ..schemas.nodes import object_of
 from ..schemas.shapes import choice_of
 from .briefed import BriefedTask
 
 Step = Literal["propose", "merge", "refine"]
 
 _TOKENS_A_THEME, _CAP_TOKENS_A_THEME, _CAP_TOKENS = 30, 80, 256
+_LONGEST = {"label": 60, "description": 160}  # characters
+_EXAMPLE = {"label": "Sport", "description": "matches, players, transfers, injuries"}
 _CATCH_ALLS = {"other", "others", "misc", "miscellaneous", "none", "unknown", "uncategorized"}
 _LISTING = {"themes!": [{"label!": "str", "description!": "str"}]}
-_VERBS = {
-    "propose": "Proposed themes from",
-    "merge": "Merged the themes of",
-    "refine": "Revised the themes of",
+_NOTES = {
+    "propose": "Proposing themes. Each row here is one request, with many texts in it.",
+    "merge": "Merging the proposed themes.",
+    "refine": "Revising the themes, since too many rows fit none.",
 }
 _BRIEFS = {
     "propose": "The user gives a sample from a large collection of texts. Name {n} broad themes into which the "
@@ -42,8 +46,7 @@ _BRIEFS = {
 _FORM = (
     " No two themes may overlap, and none may be a catch-all such as other or general. A label has one or two "
     "words. A description is a list of four to six short keywords for what belongs to the theme. Never copy or "
-    'quote a text. A theme of newspaper articles might be {"label": "Sport", "description": "matches, players, '
-    'transfers, injuries"}.'
+    f"quote a text. A theme of newspaper articles might be {json.dumps(_EXAMPLE)}."
 )
 
 
@@ -53,20 +56,29 @@ class ListThemes(BriefedTask):
     def __init__(self, step: Step, prompts: Sequence[str], about: str, n: int) -> None:
         brief = _BRIEFS[step].format(n=n, about=about) + _FORM
         super().__init__(
-            _frame(prompts), _LISTING, kind="themes", verb=_VERBS[step], brief=brief, asked=[step, about, n]
+            _frame(prompts),
+            _LISTING,
+            kind="themes",
+            verb="Answered",
+            note=_NOTES[step],
+            brief=brief,
+            asked=[step, about, n],
         )
         self._n = n
 
     def plan(self, chosen: Plan, models: Sequence[Model]) -> Plan:
-        """The number is in the schema, since a small model may list themes without end."""
-        plan, schema = super().plan(chosen, models), self.records.prompt_schema
-        themes = {**schema["properties"]["themes"], "minItems": 1, "maxItems": self._n}
-        plan = replace(plan, schema=JsonSchema.of({**schema, "properties": {"themes": themes}}))
+        """The schema that is sent has limits, since a small model may go on without end."""
+        plan = super().plan(chosen, models)
+        theme = object_of({name: {"type": "string", "maxLength": most} for name, most in _LONGEST.items()})
+        themes = {"type": "array", "items": theme, "minItems": 1, "maxItems": self._n}
+        plan = replace(plan, schema=JsonSchema.of(object_of({"themes": themes})))
         return replace(plan, max_tokens=_CAP_TOKENS + _CAP_TOKENS_A_THEME * self._n) if plan.own_cap else plan
 
     def read(self, answer: str, position: int, final: bool, attached: bool) -> dict[str, str]:
         listed: Any = self.records.value_of(super().read(answer, position, final, attached))
-        themes = distinct((theme["label"], theme["description"]) for theme in listed["themes"])
+        themes = distinct(
+            (theme["label"], theme["description"]) for theme in listed["themes"] if theme != _EXAMPLE
+        )
         if not themes:
             raise InvalidAnswer("it names no theme")
         if len(themes) > self._n and not final:
@@ -82,7 +94,13 @@ def sorting(texts: Sequence[str], themes: Mapping[str, str], about: str) -> Brie
     schema = {"theme": choice_of("theme", themes)}
     brief = f"Choose the theme by {about}."
     return BriefedTask(
-        _frame(texts), schema, kind="themes", verb="Tried the themes on", brief=brief, asked=about
+        _frame(texts),
+        schema,
+        kind="themes",
+        verb="Sorted",
+        note="Trying the themes.",
+        brief=brief,
+        asked=about,
     )
 
 

@@ -68,7 +68,7 @@ def review(
 
     Examples
     --------
-    >>> tagged = rig.extract(["A superb kettle.", "It broke."], "mood good|bad", model="gpt-4o")
+    >>> tagged = rig.extract(["A superb kettle.", "It broke."], "mood good|bad", model="gpt-6-luna")
     >>> panel = rig.review(tagged, sample=1, blind=True)
     >>> panel.corrected["rig_reviewed"].tolist()
     [False, False]
@@ -133,6 +133,10 @@ class Review(ReviewPanel):
                 filters["Partly reviewed"] = partly
         kept = "kept in the store" if db.path else "kept only until this kernel ends"
         whose = f"The values are those of {next(iter(sheets))}. " if len(sheets) > 1 and not blind else ""
+        hints = sheet.description.hints
+        asked = "".join(
+            f"`{name}`: {one_line(hints[name], 600)} " for name in sheet.columns if hints.get(name)
+        )
         super().__init__(
             filters,
             [ReviewField(field.name, choices_of(field)) for field in sheet.fields],
@@ -144,7 +148,7 @@ class Review(ReviewPanel):
             reviewed=lambda: self._saved.positions,
             start=next((place for place, position in enumerate(rows) if position not in whole), 0),
             blind=blind,
-            hint=f"{whose}Reviewed rows are {kept}. This panel's `.corrections` has them, and `.corrected` "
+            hint=f"{asked}{whose}Reviewed rows are {kept}. This panel's `.corrections` has them, and `.corrected` "
             "has the whole result.",
         )
         self._offer_others()

@@ -124,3 +124,18 @@ def test_a_panels_rows_must_have_been_drawn_at_random(server):
     )
     with pytest.raises(rig.InputError, match="other rows"):
         rig.shares(tagged.head(30), "mood", truth=panel)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_frame_can_be_drawn(seed):
+    random = np.random.default_rng(seed)
+    size, labels = int(random.integers(1, 60)), np.array(["a", "b", "c", None], object)
+    rows = pd.DataFrame(
+        {name: random.choice(labels, size, p=[0.6, 0.3, 0.05, 0.05]) for name in ("x", "true")}
+    )
+    rows = rows.assign(true=rows["true"].where(random.random(size) < 0.5), group=random.integers(0, 3, size))
+    rows.loc[0, ["x", "true"]] = "a"
+    shares = rig.shares(rows, "x", truth="true", by="group" if seed % 2 else None)
+    known = shares.dropna()
+    assert ((known["low"] <= known["share"]) & (known["share"] <= known["high"])).all()
+    assert "Corrected" in shares._repr_html_() and 0 <= shares.labels_needed(0.01) <= size

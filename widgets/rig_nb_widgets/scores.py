@@ -203,7 +203,7 @@ def _gauge(share: float, tone: Tone) -> Html:
 
 
 def _models(state: ScoresState) -> View:
-    header = ["Model", "Per 1,000 rows", "Median latency", "p95", "Failed"]
+    header = ["Model", "Per 1,000 rows", "Median latency", "p95", "No answer" if state.judge else "Failed"]
     rows = [
         [
             model.name,
