@@ -124,7 +124,7 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
     await job.prepare()
     outcomes, notes = job.outcomes, list(job.notes)
     repeated = sum(map(len, job.plan.duplicates.values()))
-    alone = job.forecast()
+    alone, thinking = job.forecast(), thinking_tokens(job.request_plan, job.model)
     free = {
         "stored": outcomes.ok,
         "waiting in a batch": alone.requests - sender_for(job, job.options.batch).forecast(alone).requests,
@@ -142,7 +142,7 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
         )
     if job.plan.typical:
         notes.append("The estimate is from the tokens and time that the stored rows really took.")
-    elif (thinking := thinking_tokens(job.request_plan, job.model)) and alone.each.output_tokens > thinking:
+    elif alone.requests and 0 < thinking < alone.each.output_tokens:
         notes.append(
             f"This model reasons, so the estimate allows {thinking:,} tokens a request for that. "
             "A lower `--reasoning` may cost much less, and `--sample 20` measures the real figure."

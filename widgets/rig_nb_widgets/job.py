@@ -39,7 +39,11 @@ def job_view(job: JobState) -> View:
     )
     kinds = sorted(job.failures.copy().items(), key=lambda item: -item[1].count)
     failures = [
-        (count(failure.count, "row"), kind, one_line(failure.example, 300))
+        (
+            count(failure.count, "row"),
+            kind,
+            "For example: " * (failure.count > 1) + one_line(failure.example, 300),
+        )
         for kind, failure in kinds
         if failure.example != job.stop_reason
     ]

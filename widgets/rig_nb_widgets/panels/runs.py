@@ -24,6 +24,7 @@ from .export import write_csv
 
 _PAGE = 10
 _LONG = 25
+_LONG_AT_LEAST = 8  # characters that a column of long values keeps when there is little room
 _BUTTON_WIDTH = "64px"
 _CELL = "box-sizing:content-box;padding:5px 6px;overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
 
@@ -143,7 +144,8 @@ class RunsPanel(Panel):
         page = self._listed.iloc[positions]
         self._layout = [_column_style(page[name], name in self._numeric) for name in page]
         # On a narrow screen the table scrolls sideways rather than squeeze its columns.
-        needed = sum(_longest(column) + 3 for _, column in page.items())
+        widths = (_longest(column) for _, column in page.items())
+        needed = sum((width if width < _LONG else _LONG_AT_LEAST) + 3 for width in widths)
         self._table.layout.min_width = f"calc({needed}ch + {_BUTTON_WIDTH})"
         self._titles.show(self._line(map(el.strong, page.columns)))
         records = page.itertuples(index=False, name=None)
