@@ -93,11 +93,11 @@ def held_after(count, server):
 @pytest.mark.parametrize(("flag", "name"), [("--into out", "out"), ("", "_")])
 def test_an_interrupt_binds_what_there_is_and_a_second_run_sends_the_rest(kernel, server, flag, name):
     release, code = held_after(10, server), f"%%extract df --schema a --concurrency 2 {flag}\n{{text}}"
-    cell = kernel.run(code, interrupt_when=lambda cell: "10 ok" in cell.text)
+    cell = kernel.run(code, interrupt_when=lambda cell: "10 ok" in cell.text and len(server.requests) == 12)
     assert not cell.ok and "Stopped after 10 of 40 rows" in cell.text
     assert kernel.value(f"{name}['rig_status'].tolist()") == ["ok"] * 10 + ["pending"] * 30
     release.set()
-    for sent in (30, 0):
+    for sent in (28, 0):  # the two answers that were on their way are kept
         server.requests = []
         assert "Extracted 40 rows" in kernel.run(code).text and len(server.requests) == sent
 
