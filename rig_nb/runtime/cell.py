@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from hashlib import blake2b
 from typing import Any, TypeGuard
 
-from . import front_end, state
+from . import front_end, processes, state
 from .cell_run import CellFailure, CellRun
 
 _watched: Any = None
@@ -31,6 +31,10 @@ def current() -> CellRun:
         running.events.register("pre_run_cell", _begin)
         running.events.register("post_run_cell", _end)
         _begin(None)
+    if processes.is_worker() and (told := processes.told()):  # a pool may outlive the cell that made it
+        token, _, name = told.partition(" ")
+        if token != state.current.cell.token:
+            state.current.cell = CellRun(name=name, token=token)
     return _apart.get() or state.current.cell
 
 
@@ -53,6 +57,7 @@ def _begin(info: Any) -> None:
     token = request.get("header", {}).get("msg_id") or str(_watched.execution_count)
     state.current.cell = CellRun(id=cell_id, name=name, token=token)
     os.environ[state.CELL_VARIABLE] = f"{token} {name}"
+    processes.tell_workers(f"{token} {name}")
     front_end.follow(_watched)
 
 

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import sys
+from contextlib import suppress
 from hashlib import blake2b
+
+_has_told = False
 
 
 def is_worker() -> bool:
@@ -33,3 +38,36 @@ def family() -> str:
     from multiprocessing import current_process
 
     return blake2b(bytes(current_process().authkey), digest_size=8).hexdigest()
+
+
+def tell_workers(text: str) -> None:
+    """Leave a text for the workers that are running already, which a change to the environment would not reach."""
+    global _has_told
+    if not is_worker() and (_has_told or has_company()):
+        with suppress(OSError):
+            path = _message_path()
+            with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(text)
+            os.replace(f"{path}.new", path)
+            if not _has_told:
+                _has_told = True
+                atexit.register(_remove_message, os.getpid())
+
+
+def told() -> str | None:
+    """In a worker, the last text that was left for it."""
+    with suppress(OSError), open(_message_path()) as file:
+        return file.read()
+    return None
+
+
+def _message_path() -> str:
+    from tempfile import gettempdir
+
+    return os.path.join(gettempdir(), f"rig-nb-{family()}")
+
+
+def _remove_message(owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(OSError):
+            os.remove(_message_path())

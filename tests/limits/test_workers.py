@@ -88,3 +88,16 @@ def test_a_sample_drawn_before_there_were_workers_is_not_theirs(script, server):
     for _ in range(2):
         assert script(work, "print(len({work(0), *in_pool(work, range(4), 'fork'), work(0)}))") == "6"
     assert len(server.requests) == 6
+
+
+@pytest.mark.parametrize(
+    "make",
+    ["multiprocessing.get_context('fork').Pool(2)", "joblib.externals.loky.get_reusable_executor(2)"],
+    ids=["fork", "joblib"],
+)
+def test_workers_that_outlive_a_cell_replay_when_it_is_run_again(server, kernel, make):
+    kernel.run("import joblib, multiprocessing\ndef ask(n): return rig.prompt(str(n), 'gpt-4o').text")
+    kernel.run(f"pool = {make}; answers = list(pool.map(ask, range(4)))", cell_id="first")
+    for _ in range(3):
+        kernel.run("answers = list(pool.map(ask, range(8)))", cell_id="second")
+        assert (kernel.value("len(answers)"), len(server.requests)) == (8, 8)
