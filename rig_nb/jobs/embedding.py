@@ -68,8 +68,9 @@ class EmbeddingJob:
         status, reason = "ok", None
         try:
             # Another job, perhaps an interrupted one, may have some of these vectors on their way.
+            waits = reads and any(map(replay.is_held, missing))
             async with replay.claim([key for key in missing if reads or not replay.is_held(key)]):
-                if reads and missing and replay.is_outdated:
+                if waits:
                     await self._load([*missing], [*missing])
                     missing = {key: text for key, text in missing.items() if key not in self._vectors}
                 if missing:
@@ -128,7 +129,6 @@ class EmbeddingJob:
                 data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
                 if self._mode == "on":
                     answers.keep(self._db, answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
-            self._db.saved += 1
             self._done, self.progress = (len(self._vectors) - before) / len(keys), None
             self._entry.record(self._db, "running")
 

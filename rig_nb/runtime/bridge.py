@@ -34,6 +34,16 @@ TICK = 0.1
 _WIND_DOWN = 5  # seconds that cancelled work gets to close its requests and save what it has
 
 
+class _Thread(threading.local):
+    """Any wait on a thread puts its `questions` to the user, since one that a tool began may depend on the answer."""
+
+    def __init__(self) -> None:
+        self.questions = Inbox()
+
+
+_thread = _Thread()
+
+
 def ready(value: T) -> Work[T]:
     return Work(lambda: asyncio.sleep(0, value))
 
@@ -50,7 +60,7 @@ class Waiter(Generic[T]):
             )
         self._work = work
         self._inbox = inbox or Inbox()
-        self.task = LoopTask(work, Caller(self._inbox.execute, attended=True), self._inbox.put)
+        self.task = LoopTask(work, Caller(self._inbox.execute, _thread.questions.execute), self._inbox.put)
 
     def step(self) -> None:
         """Wait for a tick or for something in the inbox."""
@@ -62,6 +72,7 @@ class Waiter(Generic[T]):
             _uninterrupted(self._work.draw)
         if callback:
             callback()
+        _thread.questions.serve_waiting()
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +97,7 @@ class Waiter(Generic[T]):
 
 def wait(work: Work[T]) -> T:
     with Waiter(work) as waiter:
+        waiter.task.start()
         while not waiter.task.ended:
             waiter.step()
     return waiter.task.result()
@@ -106,6 +118,7 @@ class EventStream(Generic[T]):
             inbox.put()
 
         with Waiter(self._prepare(tell), inbox) as waiter:
+            waiter.task.start()
             while not waiter.task.ended or told:
                 if told:
                     yield told.popleft()
@@ -125,10 +138,11 @@ async def wait_async(work: Work[T]) -> T:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     task = LoopTask(
         work,
-        Caller(loop_executor(loop), attended=True),
+        Caller(loop_executor(loop), _thread.questions.execute),
         lambda: loop.is_closed() or loop.call_soon_threadsafe(ended.set),
     )
     try:
+        task.start()
         while not task.ended:
             # A kernel notices an interrupt only when its loop wakes, so wake it even with nothing to draw.
             tick = loop.call_later(TICK, ended.set)
@@ -137,6 +151,7 @@ async def wait_async(work: Work[T]) -> T:
             ended.clear()
             if work.draw and not task.ended:
                 _uninterrupted(work.draw)
+            _thread.questions.serve_waiting()
     except BaseException as interrupt:
         task.cancel()
         try:
@@ -162,7 +177,8 @@ def detach(work: Work[T]) -> LoopTask[T]:
             else asyncio.to_thread(complete, callback)
         )
 
-    task = LoopTask(work, Caller(executor, attended=False), ended.set)
+    task = LoopTask(work, Caller(executor), ended.set)
+    task.start()
 
     def watch() -> None:
         while not ended.wait(TICK):

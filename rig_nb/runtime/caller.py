@@ -17,12 +17,12 @@ Executor = Callable[[Callback], Awaitable[Any]]
 
 
 class Caller:
-    """How a piece of work's callbacks reach its caller, and whether anyone there can answer a question."""
+    """How a piece of work's callbacks reach its caller, and its questions the user, if there is an `asker`."""
 
-    __slots__ = ("attended", "executor", "gone", "waiting")
+    __slots__ = ("asker", "executor", "gone", "waiting")
 
-    def __init__(self, executor: Executor, *, attended: bool) -> None:
-        self.executor, self.attended, self.gone = executor, attended, False
+    def __init__(self, executor: Executor, asker: Executor | None = None) -> None:
+        self.executor, self.asker, self.gone = executor, asker, False
         self.waiting: set[asyncio.Task[Any] | None] = set()
 
     def leave(self) -> None:
@@ -35,21 +35,22 @@ class Caller:
 current: ContextVar[Caller] = ContextVar("caller")
 
 
-async def on_caller(callback: Callback) -> Any:
+async def on_caller(callback: Callback, executor: Executor | None = None) -> Any:
     """Run the user's sync or async function where the user's own code runs."""
     caller, task = current.get(), asyncio.current_task()
     if caller.gone:
         raise asyncio.CancelledError
     caller.waiting.add(task)
     try:
-        return await caller.executor(callback)
+        return await (executor or caller.executor)(callback)
     finally:
         caller.waiting.discard(task)
 
 
 async def confirm(question: str) -> bool | None:
     """Ask the waiting user; None if nobody is waiting or can answer."""
-    answer: bool | None = await on_caller(lambda: cell.confirm(question)) if current.get().attended else None
+    asker = current.get().asker
+    answer: bool | None = await on_caller(lambda: cell.confirm(question), asker) if asker else None
     return answer
 
 

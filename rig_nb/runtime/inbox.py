@@ -48,6 +48,12 @@ class Inbox:
                 timer.cancel()
         return self._queue.get(timeout=timeout)
 
+    def serve_waiting(self) -> None:
+        """Run the sync callbacks that have come."""
+        while not self._queue.empty():
+            if callback := self._queue.get():
+                callback()
+
     def close(self) -> None:
         """Cancel the async callbacks that are still running, and give them a second to clean up."""
         if running := [task for task in self._tasks if task.cancel()]:

@@ -87,17 +87,22 @@ if hasattr(os, "register_at_fork"):
 class LoopTask(Generic[T]):
     """Work under way on the background loop. `on_end` is called there once `result` is ready."""
 
-    __slots__ = ("_caller", "_loop", "_on_end", "_stop", "_task", "_value", "ended", "error")
+    __slots__ = ("_caller", "_loop", "_on_end", "_run", "_stop", "_task", "_value", "ended", "error")
 
     def __init__(self, work: Work[T], whose: Caller, on_end: Callable[[], object]) -> None:
         self.ended = False
         self.error: BaseException | None = None
         self._caller, self._on_end, self._stop = whose, on_end, work.stop
         self._loop = _loop or _background_loop()
-        self._loop.call_soon_threadsafe(self._start, work.run)
+        self._run = work.run
+        self._task: asyncio.Task[None] | None = None
 
-    def _start(self, run: Callable[[], Awaitable[T]]) -> None:
-        self._task = self._loop.create_task(self._main(run))
+    def start(self) -> None:
+        """A step of its own, for the caller to take where an interrupt leads to `cancel`."""
+        self._loop.call_soon_threadsafe(self._start)
+
+    def _start(self) -> None:
+        self._task = self._loop.create_task(self._main(self._run))
 
     async def _main(self, run: Callable[[], Awaitable[T]]) -> None:
         caller.current.set(self._caller)
@@ -120,7 +125,9 @@ class LoopTask(Generic[T]):
     def _cancel(self) -> None:
         if self.ended:
             return
-        if self._stop and self._stop():
+        if self._task is None:
+            self._end(asyncio.CancelledError())
+        elif self._stop and self._stop():
             landing.add(self._task)
             self._task.add_done_callback(landing.discard)
             self._caller.leave()

@@ -40,7 +40,7 @@ def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> N
 
 
 def _scrubbed(values: list[Any]) -> list[Any]:
-    together = "\0".join([value for value in values if type(value) is str])
+    together = "\0".join(filter(str.__instancecheck__, values))
     if scrub(together) == together:
         return values
     return [scrub(value) if type(value) is str else value for value in values]
