@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -23,7 +22,7 @@ Step = Literal["propose", "merge", "refine"]
 
 _TOKENS_A_THEME, _CAP_TOKENS_A_THEME, _CAP_TOKENS = 30, 80, 256
 _LONGEST = {"label": 60, "description": 160}  # characters
-_EXAMPLE = {"label": "Sport", "description": "matches, players, transfers, injuries"}
+_LINES_A_THEME = 5
 _CATCH_ALLS = {"other", "others", "misc", "miscellaneous", "none", "unknown", "uncategorized"}
 _LISTING = {"themes!": [{"label!": "str", "description!": "str"}]}
 _NOTES = {
@@ -42,11 +41,10 @@ _BRIEFS = {
     "Give {n} themes that also cover those texts. Keep the themes that work, and make room by widening or "
     "joining rare ones.",
 }
-# Asked for a sentence, small models quote single texts, which takes long and describes nothing.
+# Measure any change on a small model. Asked for a list of keywords, SmolLM3 copies out the list of texts.
 _FORM = (
-    " No two themes may overlap, and none may be a catch-all such as other or general. A label has one or two "
-    "words. A description is a list of four to six short keywords for what belongs to the theme. Never copy or "
-    f"quote a text. A theme of newspaper articles might be {json.dumps(_EXAMPLE)}."
+    " No two themes may overlap, and none may be a catch-all such as other or general. A label has one to "
+    "three words. A description says in about ten general words what the theme covers, and gives no example."
 )
 
 
@@ -64,21 +62,20 @@ class ListThemes(BriefedTask):
             brief=brief,
             asked=[step, about, n],
         )
-        self._n = n
+        lines = min(prompt.count("\n") + 1 for prompt in prompts)
+        self._n, self._fewest = n, max(1, min(n, lines // _LINES_A_THEME))
 
     def plan(self, chosen: Plan, models: Sequence[Model]) -> Plan:
-        """The schema that is sent has limits, since a small model may go on without end."""
+        """The schema that is sent has limits, since a small model may stop at one theme or never stop."""
         plan = super().plan(chosen, models)
         theme = object_of({name: {"type": "string", "maxLength": most} for name, most in _LONGEST.items()})
-        themes = {"type": "array", "items": theme, "minItems": 1, "maxItems": self._n}
+        themes = {"type": "array", "items": theme, "minItems": self._fewest, "maxItems": self._n}
         plan = replace(plan, schema=JsonSchema.of(object_of({"themes": themes})))
         return replace(plan, max_tokens=_CAP_TOKENS + _CAP_TOKENS_A_THEME * self._n) if plan.own_cap else plan
 
     def read(self, answer: str, position: int, final: bool, attached: bool) -> dict[str, str]:
         listed: Any = self.records.value_of(super().read(answer, position, final, attached))
-        themes = distinct(
-            (theme["label"], theme["description"]) for theme in listed["themes"] if theme != _EXAMPLE
-        )
+        themes = distinct((theme["label"], theme["description"]) for theme in listed["themes"])
         if not themes:
             raise InvalidAnswer("it names no theme")
         if len(themes) > self._n and not final:

@@ -147,12 +147,12 @@ def test_a_step_with_no_answer_stops_but_a_failed_revision_does_not(analyst):
         find(n=5)
 
 
-def test_a_small_model_can_neither_go_on_without_end_nor_copy_our_example():
-    example = {"label": "Sport", "description": "matches, players, transfers, injuries"}
-    model = rig.FakeModel([{"themes": [example, *listing("billing")["themes"]]}, {"theme": "billing"}])
-    assert list(find(["A bill."], model=model, pack=None)) == ["billing"]
+def test_a_small_model_can_neither_stop_at_one_theme_nor_go_on_without_end():
+    model = rig.FakeModel([listing("billing"), {"theme": "billing"}])
+    assert list(find(TEXTS[:30], model=model, trial=1, pack=None)) == ["billing"]
     themes = model.requests[0].output_schema["properties"]["themes"]
-    assert themes["maxItems"] == 3 and themes["items"]["properties"]["description"]["maxLength"] == 160
+    assert (themes["minItems"], themes["maxItems"]) == (3, 3)
+    assert themes["items"]["properties"]["description"]["maxLength"] == 160
 
 
 def test_a_frame_and_a_few_rows(analyst):
