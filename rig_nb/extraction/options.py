@@ -47,10 +47,10 @@ def _assembled(job: Job, options: JobOptions) -> Executor:
 
 def alternatives(job: Job) -> dict[str, Executor]:
     """The job with each saving that it lacks and can take, with all but the wait for a batch, and with all."""
-    savings: dict[str, dict[str, Any]] = {
-        f"--pack {LIKELY_SIZE}": {"pack": LIKELY_SIZE},
-        "--batch": {"batch": True},
-    }
+    savings: dict[str, dict[str, Any]] = {}
+    if job.model.provider != "local":  # there, packs are less accurate and no faster
+        savings[f"--pack {LIKELY_SIZE}"] = {"pack": LIKELY_SIZE}
+    savings["--batch"] = {"batch": True}
     if len(job.plan.to_ask) >= _FEWEST_TO_DISTILL:
         savings["--distill 0.95"] = {"distill": 0.95}
     found: dict[str, Executor] = {}

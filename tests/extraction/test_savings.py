@@ -58,3 +58,9 @@ def test_an_interrupt_says_how_to_go_on_and_shows_none_of_our_frames(server, cap
     assert "Run this again to go on" in "".join(capsys.readouterr())
     files = [Path(frame.filename).name for frame in traceback.extract_tb(caught[0].__traceback__)]
     assert "bridge.py" not in files
+
+
+def test_packs_are_not_offered_for_a_local_model():
+    texts = [f"row {n}" for n in range(1200)]
+    plan = rig.extract(texts, "kind a|b", model="local/smollm2-135m", dry_run=True)
+    assert plan.savings["option"].tolist() == ["as asked", "--distill 0.95"]
