@@ -43,7 +43,7 @@ JOBS = {
         [ALL_EXTRAS, "--group", "test"],
         [["-m", "pytest", "tests/installs", "--installs"]],
     ),
-    "bench": (".tools/bench", [".[local]", "--group", "bench"], [["benchmarks/run.py"]]),
+    "bench": (".tools/bench", [".[local,distill,documents]", "--group", "bench"], [["benchmarks/run.py"]]),
 }
 
 
