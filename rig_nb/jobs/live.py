@@ -12,12 +12,16 @@ from rig_nb_providers.types.errors import ProviderError, RigError
 
 from .executor import Request, Sender
 from .job import Job
+from .lease import POLL_SECONDS, Lease
 
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
 _TICK = 0.1
 _MOST_A_SECOND = 8000  # requests, which is more than one processor can send and read
 _RESTFUL = 0.1  # the share of its time below which the event loop can surely take more work
+_FEWEST_LEASED, _MOST_LEASED = 64, 8192  # requests at a time
+_LEASE_SECONDS = 2  # how long the requests of one lease should last
+_WAITING = "Another process is asking about the same rows. Waiting for its answers."
 
 
 class Live(Sender):
@@ -25,6 +29,9 @@ class Live(Sender):
 
     The pool starts small and gains a few workers with each answer, so a dead endpoint is not sent the whole
     frame. How many of them have a request in flight is the endpoint's pacer's decision.
+
+    Requests join the queue a slice at a time, under a lease. Those that another process holds wait until
+    last, and then replay its answers.
     """
 
     needs_keys = False
@@ -35,6 +42,11 @@ class Live(Sender):
             self._concurrency or MOST_WORKERS, job.model.max_concurrency or self._concurrency or MOST_WORKERS
         )
         self._queue: deque[Request] = deque()
+        self._unleased: deque[Request] = deque()
+        self._held_by_others: list[Request] = []
+        self._in_hand: dict[int, Request] = {}  # by the number of the worker
+        self._lease, self._leasing = Lease(job), asyncio.Lock()
+        self._slice, self._leased_at = max(_FEWEST_LEASED, self._concurrency or 0), 0.0
         self._workers: list[asyncio.Task[None]] = []
         self._is_restful = False
         self._probing = asyncio.Lock()
@@ -44,33 +56,39 @@ class Live(Sender):
             return
         if self._concurrency:
             self._job.model.expect(self._ceiling)
-        self._queue, self._workers = deque(requests), []
+        self._unleased, self._workers = deque(requests), []
         self._spawn(min(self._concurrency or FIRST_WINDOW, self._ceiling, len(requests)))
         watchdog = asyncio.create_task(self._until_dead())
         try:
             await self._oversee(watchdog)
         finally:
-            self._queue.clear()
+            for left in (self._queue, self._unleased, self._held_by_others):
+                left.clear()
             # Again and again, since a library may swallow a cancellation that comes as its own wait ends.
             while running := [task for task in (watchdog, *self._workers) if task.cancel()]:
                 await asyncio.wait(running, timeout=_TICK)
+            self._in_hand.clear()
+            self._lease.end()
 
     def _spawn(self, count: int) -> None:
-        self._workers += [asyncio.create_task(self._work()) for _ in range(count)]
+        self._workers += [asyncio.create_task(self._work(len(self._workers) + n)) for n in range(count)]
 
     def _wants_workers(self) -> bool:
         """Past what the server's quickest answer calls for, more workers would only wait for the processor,
         and give its garbage collector more to look through."""
         return self._is_restful or len(self._workers) < FIRST_WINDOW + self._job.quickest_s * _MOST_A_SECOND
 
-    async def _work(self) -> None:
-        job, queue, sent = self._job, self._queue, 0
+    async def _work(self, number: int) -> None:
+        job, queue, in_hand, sent = self._job, self._queue, self._in_hand, 0
         try:
-            while queue and not job.stop_reason:
-                if await queue.popleft().send(job.context):
+            while (queue or await self._refill()) and not job.stop_reason:
+                request = in_hand[number] = queue.popleft()
+                answered = await request.send(job.context)
+                del in_hand[number]
+                if answered:
                     job.policy.answered()
                     if (room := self._ceiling - len(self._workers)) and self._wants_workers():
-                        self._spawn(min(GROWTH, room, len(queue)))
+                        self._spawn(min(GROWTH, room, len(queue) + len(self._unleased)))
                 elif job.policy.is_widespread:
                     await self._probe()
                 if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
@@ -78,12 +96,40 @@ class Live(Sender):
         except RigError as error:  # the other workers' answers are paid for, and must still land
             job.stop(error)
 
+    async def _refill(self) -> bool:
+        """Lease the next requests. Returns False when none is left."""
+        job, unleased, held = self._job, self._unleased, self._held_by_others
+        async with self._leasing:
+            while not self._queue and (unleased or held) and not job.stop_reason:
+                if not unleased:
+                    job.activity = _WAITING
+                    await asyncio.sleep(POLL_SECONDS)
+                    unleased.extend(held)
+                    held.clear()
+                wanted = [unleased.popleft() for _ in range(min(self._next_slice(), len(unleased)))]
+                free, others = await self._lease.take(wanted, self._in_hand.values())
+                self._queue.extend(free)
+                held.extend(others)
+                if free and job.activity == _WAITING:
+                    job.activity = None
+        return bool(self._queue)
+
+    def _next_slice(self) -> int:
+        """A quick job leases seldom, and a slow one keeps few rows from other processes."""
+        if self._leased_at:
+            is_quick = monotonic() - self._leased_at < _LEASE_SECONDS
+            self._slice = (
+                min(self._slice * 4, _MOST_LEASED) if is_quick else max(self._slice // 2, _FEWEST_LEASED)
+            )
+        self._leased_at = monotonic()
+        return self._slice
+
     async def _probe(self) -> None:
         """Bad rows often stand together, so one from the far end decides whether to give up."""
         job, policy = self._job, self._job.policy
         async with self._probing:
-            if policy.is_widespread and self._queue and not job.stop_reason:
-                if await self._queue.pop().send(job.context):
+            if policy.is_widespread and (left := self._unleased or self._queue) and not job.stop_reason:
+                if await left.pop().send(job.context):
                     policy.answered()
                 elif policy.is_widespread:
                     policy.give_up()
@@ -93,6 +139,7 @@ class Live(Sender):
             if self._job.stop_reason:
                 for worker in set(busy) - self._job.awaiting_answers:
                     worker.cancel()
+            self._lease.renew()
             began, worked = monotonic(), thread_time()
             await asyncio.wait(busy, timeout=_TICK, return_when=asyncio.FIRST_EXCEPTION)
             self._is_restful = thread_time() - worked < _RESTFUL * (monotonic() - began)

@@ -16,7 +16,6 @@ from .executor import Executor
 from .job import Job
 from .savings import Alternatives
 from .task import thinking_tokens
-from .turn_taking import own_turn
 
 _RECORD_EVERY = 0.2  # seconds
 
@@ -95,9 +94,7 @@ async def _run(executor: Executor) -> None:
         job.start()
         recorder = asyncio.create_task(keep_record())
         try:
-            async with own_turn(job):
-                if not job.stop_reason:
-                    await executor.run(list(job.plan.to_ask))
+            await executor.run(list(job.plan.to_ask))
         except RigError as error:
             job.stop(error)
         finally:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..store.keys import sample_key
 from .executor import Executor, Request, Sender
 from .files import row_files
 from .job import Job
+from .lease import leased
 from .outcomes import Detail
 
 _FEW = 3
@@ -53,7 +55,11 @@ class Single(Executor):
 
     async def _ask_with_files(self, position: int, context: Context) -> bool:
         async with row_files(self.job, position) as row:
-            return row is not None and await self._ask(position, *row, context, False)
+            if row is None:
+                return False
+            is_leased = bool(self.job.plan.to_ask[position])
+            async with nullcontext() if is_leased else leased(self.job, _Row(self, position, row[1])):
+                return await self._ask(position, *row, context, False)
 
     async def _ask(
         self, position: int, message: Message, key: bytes, context: Context, missing: bool
@@ -89,14 +95,14 @@ class Single(Executor):
 
 
 class _Row(Request):
-    __slots__ = ("_executor", "_position")
+    __slots__ = ("_executor", "_late_key", "_position")
 
-    def __init__(self, executor: Single, position: int) -> None:
-        self._executor, self._position = executor, position
+    def __init__(self, executor: Single, position: int, late_key: bytes = b"") -> None:
+        self._executor, self._position, self._late_key = executor, position, late_key
 
     @property
     def keys(self) -> tuple[bytes, ...]:  # type: ignore[override]
-        return (self._executor.job.plan.to_ask[self._position],)
+        return (self._late_key or self._executor.job.plan.to_ask[self._position],)
 
     def send(self, context: Context) -> Coroutine[Any, Any, bool]:
         return self._executor.ask(self._position, context)
