@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
@@ -35,34 +35,6 @@ from .tools import ToolLike
 
 if TYPE_CHECKING:
     from ..schemas import Schema
-
-
-class ModelOptions(TypedDict, total=False):
-    """The keywords of `Agent` that extraction takes too."""
-
-    system: str | None
-    documents: Sequence[Any]
-    tools: Sequence[ToolLike]
-    tool_choice: str | None
-    approve: Approve
-    max_turns: int
-    fallback: str | Model | None
-    hooks: Sequence[Hook]
-    temperature: float | None
-    max_tokens: int | None
-    reasoning: Effort | None
-    params: Json | None
-    search: bool
-    budget: float | Budget | None
-
-
-class AgentOptions(ModelOptions, total=False):
-    segments: Sequence[str]
-    stream: bool
-    data: Mapping[str, Any] | None
-    memory: bool | MemoryStorage
-    user: str
-    session: str | None
 
 
 class AgentConfig:

@@ -44,14 +44,6 @@ def open_fence(text: str) -> str:
     return opening.string[opening.start(2) :] if opening else ""
 
 
-def code_blocks(text: str) -> list[tuple[str, str]]:
-    """The language and the code of each fenced block."""
-    from markdown_it import MarkdownIt
-
-    tokens = MarkdownIt().parse(aligned(text))
-    return [(token.info.strip().lower(), token.content) for token in tokens if token.type == "fence"]
-
-
 def _closes(line: str, fence: str, depth: int) -> bool:
     mark = line.strip()
     return mark.startswith(fence) and not mark.strip(fence[0]) and _indent(line) < depth + 4
