@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from operator import is_, itemgetter
 from typing import TYPE_CHECKING, Any
 
+from rig_nb_providers.remote.model import RemoteModel
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Document, Json, Media, Message, Text, ToolResult, well_formed
 from rig_nb_providers.types.model import Model
@@ -192,6 +196,29 @@ class AgentConfig:
 
     def __repr__(self) -> str:
         return f"<Agent {self.model.id}>"
+
+
+_KEYWORDS = tuple(inspect.signature(AgentConfig).parameters)
+_PLAIN = ("system", "max_turns", "temperature", "max_tokens", "reasoning", "search", "stream")
+_PLAIN_TYPES = {str, int, float, bool, type(None)}
+_OTHER = [name for name in _KEYWORDS if name not in ("model", *_PLAIN)]
+_OTHER_DEFAULTS = [inspect.signature(AgentConfig).parameters[name].default for name in _OTHER]
+_plain_values, _other_values = itemgetter(*_PLAIN), itemgetter(*_OTHER)
+
+
+def config_from(options: Mapping[str, Any]) -> AgentConfig:
+    """From a mapping that has every keyword. Calls with the same few plain settings share one."""
+    plain = _plain_values(options)
+    if _PLAIN_TYPES.issuperset(map(type, plain)) and all(map(is_, _other_values(options), _OTHER_DEFAULTS)):
+        model = settings.resolve(options["model"])
+        if type(model) is RemoteModel:  # a class of the user's own may not be hashable
+            return _shared_config(model, *plain)
+    return AgentConfig(**{name: options[name] for name in _KEYWORDS})
+
+
+@lru_cache(maxsize=8, typed=True)
+def _shared_config(model: Model, *plain: Any) -> AgentConfig:
+    return AgentConfig(model, **dict(zip(_PLAIN, plain, strict=True)))
 
 
 def _text(value: Any) -> str:

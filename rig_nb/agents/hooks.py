@@ -96,4 +96,4 @@ async def through_hooks(
             return replace(other, **{**changes, "messages": [*system, *hooked.messages[1:]]})
         return replace(other, **changes)
 
-    return replace(request, **changes, added=request.added - changes.keys()), edit
+    return replace(request, **changes, added=request.added.difference(changes)), edit

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from rig_nb_providers.types.errors import InputError
@@ -31,7 +31,7 @@ from rig_nb_providers.types.messages import (
     to_data,
 )
 from rig_nb_providers.types.request import CompletionRequest
-from rig_nb_providers.types.response import CompletionResponse, Usage
+from rig_nb_providers.types.response import CompletionResponse
 
 from ..errors import InvalidOutput, TurnLimitExceeded
 from ..schemas.invalid import InvalidAnswer
@@ -64,7 +64,6 @@ class Loop:
         self.step: Step = "call_model"
         self.calls: Sequence[ToolCall] = ()
         self.turns = self._reasks = 0
-        self.usage = Usage()
         self.value: Any = None
         self._opening = True
         self.max_tokens = plan.max_tokens
@@ -84,13 +83,8 @@ class Loop:
         messages = [*self.messages, *self._aside] if self._aside else self.messages
         return self.plan.request(info, messages, opening=self._opening, max_tokens=cap)
 
-    def discard(self, response: CompletionResponse) -> None:
-        """Count an answer that is not used, such as a refusal."""
-        self.usage += response.usage
-
     def answered(self, response: CompletionResponse) -> Verdict:
         self.turns += 1
-        self.usage += response.usage
         last_chance = self._reasks >= MAX_REASKS or self.turns >= self.plan.max_turns
         content, calls = self._read(response)
         try:
@@ -107,7 +101,6 @@ class Loop:
         except InvalidAnswer:
             return False
         self.turns += 1
-        self.usage += response.usage
         return True
 
     def _read(self, response: CompletionResponse) -> tuple[Sequence[Content], list[ToolCall]]:
@@ -210,7 +203,6 @@ class Loop:
             "messages": [to_data(message) for message in self.messages],
             "aside": [to_data(message) for message in self._aside],
             "results": [[position, to_data(result)] for position, result in self._results.items()],
-            "usage": asdict(self.usage),
             "progress": [self.step, self.turns, self._reasks, self._opening, self.max_tokens],
         }
 
@@ -220,7 +212,6 @@ class Loop:
             raise InputError("This is not the state of a run, or it was saved by another release of rig-nb.")
         loop = cls(Plan.from_data(data["plan"]), [from_data(message) for message in data["messages"]], check)
         loop.step, loop.turns, loop._reasks, loop._opening, loop.max_tokens = data["progress"]
-        loop.usage = Usage(**data["usage"])
         loop._aside = [from_data(message) for message in data["aside"]]
         loop._results = {position: from_data(result) for position, result in data["results"]}
         if loop.step == "call_tools":

@@ -5,20 +5,36 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Literal
+from typing import Any, Literal
 
 from rig_nb_providers.types.info import ModelInfo
 from rig_nb_providers.types.messages import Json, Media, Message, from_data, to_data
 from rig_nb_providers.types.request import CompletionRequest, Effort, JsonSchema, ToolDefinition
 
+from ..store.keys import Keys
+
 OutputMode = Literal["native", "tool", "prompt"]
 MAX_TURNS = 10
+ANY_ROW = [Message.user("")]
 _ADDED: dict[tuple[bool, bool], frozenset[str]] = {
     (False, False): frozenset(),
     (True, False): frozenset({"max_tokens"}),
     (False, True): frozenset({"temperature"}),
     (True, True): frozenset({"max_tokens", "temperature"}),
 }
+
+
+@dataclass(slots=True)
+class _ConstantPart:
+    """What a plan's requests share, for one model, on the opening turn or after it."""
+
+    info: ModelInfo
+    opening: bool
+    prefix: list[Message]
+    tools: Sequence[ToolDefinition]
+    choice: str | None
+    schema: JsonSchema | None
+    added: frozenset[str]
 
 
 @dataclass(slots=True)
@@ -46,6 +62,12 @@ class Plan:
     schema_v1: Json | None = (
         None  # the schema as version 1 of the store's format keyed it, where that differs
     )
+    _constant: _ConstantPart | None = field(default=None, init=False, repr=False, compare=False)
+    _keys: tuple[str, Keys] | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy leaves out what is only remembered."""
+        return Plan, tuple(getattr(self, item.name) for item in fields(self) if item.init)
 
     @property
     def output_tool(self) -> str:
@@ -64,7 +86,7 @@ class Plan:
     def as_chosen(self, messages: Sequence[Message], *, opening: bool) -> CompletionRequest:
         """The request with nothing of ours in it, which is what its key is made from."""
         return CompletionRequest(
-            messages=self._after_prefix(self.system, messages),
+            messages=[*self._prefix(self.system), *messages],
             documents=self.documents,
             tools=self.tools,
             tool_choice=self._choice(opening),
@@ -76,10 +98,14 @@ class Plan:
             search=self.search,
         )
 
-    def _after_prefix(self, system: str | None, messages: Sequence[Message]) -> list[Message]:
-        return (
-            [Message("system", system), *self.examples, *messages] if system else [*self.examples, *messages]
-        )
+    def keys(self, identity: str) -> Keys:
+        """For opening requests that have one message of their own."""
+        if self._keys is None or self._keys[0] != identity:
+            self._keys = identity, Keys.like(identity, self.as_chosen(ANY_ROW, opening=True))
+        return self._keys[1]
+
+    def _prefix(self, system: str | None) -> list[Message]:
+        return [Message("system", system), *self.examples] if system else [*self.examples]
 
     def _choice(self, opening: bool) -> str | None:
         """A forced call binds the opening turn only, or the model could never answer."""
@@ -89,6 +115,26 @@ class Plan:
         self, info: ModelInfo, messages: Sequence[Message], *, opening: bool, max_tokens: int | None
     ) -> CompletionRequest:
         """The request as it is sent to a model that can do what `info` says."""
+        constant = self._constant
+        if constant is None or constant.info is not info or constant.opening != opening:
+            constant = self._constant = self._constant_part(info, opening)
+        return CompletionRequest(
+            [*constant.prefix, *messages],
+            self.documents,
+            constant.tools,
+            constant.choice,
+            self.temperature,
+            max_tokens,
+            constant.schema,
+            self.reasoning,
+            self.params,
+            self.reuse_prefix or len(messages) > 1,
+            shared_messages=len(constant.prefix) if self.reuse_prefix else None,
+            search=self.search,
+            added=constant.added,
+        )
+
+    def _constant_part(self, info: ModelInfo, opening: bool) -> _ConstantPart:
         choice, added = self._choice(opening), _ADDED[self.own_cap, self.own_temperature]
         system, tools, native = self.system, self.tools, None
         if self.schema is not None:
@@ -106,25 +152,10 @@ class Plan:
             unseen = mode == "native" and not self.described and not info.shows_schema
             if mode == "prompt" or unseen:
                 system = _joined(system, self.schema.adapted(describe))
-        whole = self._after_prefix(system, messages)
-        return CompletionRequest(
-            messages=whole,
-            documents=self.documents,
-            tools=tools,
-            tool_choice=choice,
-            temperature=self.temperature,
-            max_tokens=max_tokens,
-            output_schema=native,
-            reasoning=self.reasoning,
-            additional_params=self.params,
-            reuse_prefix=self.reuse_prefix or len(messages) > 1,
-            shared_messages=len(whole) - len(messages) if self.reuse_prefix else None,
-            search=self.search,
-            added=added,
-        )
+        return _ConstantPart(info, opening, self._prefix(system), tools, choice, native, added)
 
     def to_data(self) -> Json:
-        data = {item.name: getattr(self, item.name) for item in fields(self)}
+        data = {item.name: getattr(self, item.name) for item in fields(self) if item.init}
         data["examples"] = [to_data(message) for message in self.examples]
         data["documents"] = [to_data(document) for document in self.documents]
         data["tools"] = [[tool.name, tool.description, dict(tool.parameters)] for tool in self.tools]

@@ -22,10 +22,9 @@ from ..store.keys import Keys, fallback_key, request_key, sample_key
 from . import version_1
 from .hooks import Edit
 from .loop import Loop
-from .plan import Plan
+from .plan import ANY_ROW, Plan
 
 Item = str | Message | None  # a request's only message; a text stands for a user's
-_ANY_ROW = [Message.user("")]
 
 
 class Replay:
@@ -73,10 +72,10 @@ class Replay:
                 self._fallback_identity = (await identify(self.db, self._fallback, may_ask=may_ask)).current
             self._identity, self._identity_v1 = f"{identity.current} {self._task}", identity.version_1
             if self._chosen:
-                self._keys = Keys.like(self._identity, self._chosen.as_chosen(_ANY_ROW, opening=True))
+                self._keys = self._chosen.keys(self._identity)
             if self._v1 and (old := self._identity_v1):
                 self._keys_v1 = [
-                    Keys.like(old, each) for each in version_1.requests(self._v1, _ANY_ROW, opening=True)
+                    Keys.like(old, each) for each in version_1.requests(self._v1, ANY_ROW, opening=True)
                 ]
 
     def keys(self, items: Iterable[Item]) -> list[bytes | None]:
@@ -86,7 +85,10 @@ class Replay:
 
     def key_for(self, loop: Loop, edit: Edit | None) -> bytes:
         """The key of a loop's next request, as its first sample."""
-        request = (self._chosen or loop.plan).as_chosen(loop.messages, opening=not loop.has_committed)
+        plan = self._chosen or loop.plan
+        if len(loop.messages) == 1 and not edit:
+            return plan.keys(self._identity).of(loop.messages[0])
+        request = plan.as_chosen(loop.messages, opening=not loop.has_committed)
         return request_key(self._identity, edit(request) if edit else request)
 
     async def find(self, keys: Iterable[bytes | None], *, whole: bool = False) -> dict[bytes, StoredAnswer]:
@@ -94,8 +96,10 @@ class Replay:
         if not self.reads:
             return {}
         keys = list(keys)
-        loaded = await answers.load(self.db, keys, whole=whole)
-        found = {key: row for key, row in loaded.items() if self._stands(row)}
+        found = await answers.load(self.db, keys, whole=whole)
+        for key, row in list(found.items()) if found else ():
+            if (row.finish_reason == FAILED or row.model != self._authors[0]) and not self._stands(row):
+                del found[key]
         if self._fallback:
             asked = {fallback_key(key, self._fallback_identity): key for key in keys if key}
             for stored_under, row in (await answers.load(self.db, asked, whole=whole)).items():
@@ -176,6 +180,13 @@ class Replay:
 
     def is_held(self, key: bytes) -> bool:
         return key in self._in_flight
+
+    def try_hold(self, key: bytes) -> bool:
+        """Mark a request as under way, unless it is so already in this process."""
+        if key in self._in_flight:
+            return False
+        self._in_flight[key] = None
+        return True
 
     async def hold(self, keys: Sequence[bytes]) -> None:
         """Mark these requests as under way, once no other call in this process has any of them under way."""

@@ -125,7 +125,8 @@ class Runner:
             key, missing = await self._key_of(edit), False
         if not replay.reads and replay.is_held(key):
             return await self._buy(request, key)
-        await replay.hold((key,))  # if the same request is under way, its answer will do
+        if not replay.try_hold(key):
+            await replay.hold((key,))  # the same request is under way, and its answer will do
         self._held = (key,)
         try:
             looks = replay.reads and (not missing or replay.is_outdated)
@@ -221,7 +222,6 @@ class Runner:
         if response.finish_reason != "content_filter":
             check_read_whole(request, response.usage.input_tokens, turn.model)
             return True
-        self.loop.discard(response)
         if not self.abandoned and self._fall_back("refused"):
             return False
         said = f": {response.refusal}" if response.refusal else "."

@@ -12,7 +12,7 @@ from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import Effort
 
 from ..agents.call import call_work, is_unfinished
-from ..agents.config import AgentConfig
+from ..agents.config import config_from
 from ..agents.failure import about_failure
 from ..agents.hooks import Hook
 from ..agents.memory import DEFAULT_USER, MemoryStorage
@@ -29,8 +29,6 @@ from ..runtime import cell, state
 from ..runtime.bridge import Work, wait
 from ..runtime.public import awaitable, public
 from .compare import compare_work, estimate_all
-
-_INHERITED = ("model", "system", "documents", "session")
 
 
 @public
@@ -151,58 +149,42 @@ def prompt(
     >>> run.status
     'ok'
     """
-    return wait(_work(**locals()))
+    return wait(_work(locals()))
 
 
-def _work(
-    text: Any,
-    model: str | Model | None,
-    chat: str | None,
-    continue_: bool,
-    repeat: int | None,
-    **options: Any,
-) -> Work[Run | Comparison | DryRun]:
-    if repeat is None:
-        return _one_answer(text, model, chat, continue_, **options)
+def _work(arguments: dict[str, Any]) -> Work[Run | Comparison | DryRun]:
+    if arguments["repeat"] is None:
+        return _one_answer(arguments)
+    options = dict(arguments)
+    text, model, chat, continue_ = map(options.pop, ("text", "model", "chat", "continue_"))
     if chat is not None or continue_:
         raise InputError("A conversation takes one answer at a time. Leave out repeat.")
     if not options["dry_run"]:
         state.current.conversations.enter_comparison(cell.current())
-    return compare_work([text], models=[model], repeat=repeat, **options)
+    return compare_work([text], models=[model], **options)
 
 
-aprompt = awaitable(prompt, _work)
+aprompt = awaitable(prompt, lambda **arguments: _work(arguments))
 
 
-def _one_answer(
-    text: Any,
-    model: str | Model | None,
-    chat: str | None,
-    continue_: bool,
-    *,
-    schema: Any,
-    attach: Any,
-    error: bool,
-    variables: Mapping[str, Any] | None,
-    fresh: bool,
-    dry_run: bool,
-    show: bool,
-    **options: Any,
-) -> Work[Any]:
-    place = state.current.conversations.place_for(cell.current(), chat, continue_)
+def _one_answer(arguments: dict[str, Any]) -> Work[Any]:
+    conversations, dry_run, show = state.current.conversations, arguments["dry_run"], arguments["show"]
+    place = conversations.place_for(cell.current(), arguments["chat"], arguments["continue_"])
     if not dry_run:
-        state.current.conversations.enter(place)
-    question = Question.of(text, attach, variables)
-    question = about_failure(question) if error else question
-    options["model"] = model or None
-    given = [name for name in _INHERITED if not _is_left_out(options[name])]
-    options |= {name: value for name, value in place.settings.items() if name not in given}
-    config = AgentConfig(**options)
+        conversations.enter(place)
+    question = Question.of(arguments["text"], arguments["attach"], arguments["variables"])
+    question = about_failure(question) if arguments["error"] else question
+    options = arguments if arguments["model"] else arguments | {"model": None}
+    if not place.begins:
+        options = options | {
+            name: value for name, value in place.settings.items() if _is_left_out(options[name])
+        }
+    config = config_from(options)
     runner = config.runner(
-        config.context(fresh=fresh, streamed=show),
+        config.context(fresh=arguments["fresh"], streamed=show),
         question.text,
-        place.history,
-        schema=schema,
+        () if place.begins else place.history,
+        schema=arguments["schema"],
         attach=question.attach,
         notes=question.notes if place.begins else [*question.notes, place.describe()],
     )
@@ -211,15 +193,15 @@ def _one_answer(
 
     def commit(run: Run) -> None:
         # The model is always passed on, or deleting a cell could send the history to another provider.
-        kept = {
-            "system": config.plan.system,
-            "documents": config.plan.documents,
-            "session": options["session"],
-        }
+        kept: dict[str, Any] = {"model": config.model}
+        if arguments["system"] is not None:
+            kept["system"] = config.plan.system
+        if not _is_left_out(arguments["documents"]):
+            kept["documents"] = config.plan.documents
+        if arguments["session"] is not None:
+            kept["session"] = arguments["session"]
         run.messages = _as_shown(run)
-        place.commit(
-            run.messages, {name: kept[name] for name in kept if name in given} | {"model": config.model}
-        )
+        place.commit(run.messages, kept)
 
     kind = "prompt" if place.begins else "chat"
     return watch(call_work(runner, kind=kind, on_commit=commit, commits_unfinished=True), show)

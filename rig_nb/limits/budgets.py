@@ -35,7 +35,7 @@ class Limit(ABC):
         self._reset()
 
     def _reset(self) -> None:
-        self._reserved, self._holders = 0.0, 0
+        self._reserved, self._holders, self._waiters = 0.0, 0, 0
         self._line, self._settled = asyncio.Lock(), asyncio.Event()
         _limits.add(self)
 
@@ -56,7 +56,7 @@ class Limit(ABC):
 
     def try_reserve(self, most: float) -> bool:
         """Reserve this much if there is room for it now."""
-        if self._line.locked() or not self._fits(most):
+        if self._waiters or not self._fits(most):
             return False
         self._reserved += most
         self._holders += 1
@@ -64,12 +64,16 @@ class Limit(ABC):
 
     async def reserve(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
         """`ahead` gives what the rest of the job is likely to cost."""
-        async with self._line:
-            while self._holders and not self._fits(most):
-                self._settled.clear()
-                await self._settled.wait()
-            if not self._fits(most):
-                await self._at_the_edge(model, most, ahead)
+        self._waiters += 1
+        try:
+            async with self._line:
+                while self._holders and not self._fits(most):
+                    self._settled.clear()
+                    await self._settled.wait()
+                if not self._fits(most):
+                    await self._at_the_edge(model, most, ahead)
+        finally:
+            self._waiters -= 1
         self._reserved += most
         self._holders += 1
 
@@ -84,7 +88,8 @@ class Limit(ABC):
         self._holders -= 1
         self._reserved = self._reserved - reserved if self._holders else 0.0
         self.spent += cost
-        self._settled.set()
+        if self._waiters:
+            self._settled.set()
 
     def charge(self, name: str, cost: float) -> None:
         """Count this as spent, in place of what was charged under the same name before."""
@@ -151,7 +156,8 @@ class SoftLimit(Limit):
 
     def _fits(self, most: float) -> bool:
         """Estimates can be far too low, so each request counts for no less than the dearest so far."""
-        return super()._fits(most) and self.spent + (self._holders + 1) * self._dearest <= self.limit
+        left = self.limit - self.spent
+        return self._reserved + most <= left and (self._holders + 1) * self._dearest <= left
 
     def settle(self, reserved: float, cost: float) -> None:
         super().settle(reserved, cost)

@@ -16,14 +16,13 @@ from rig_nb_providers.types.info import FREE
 from rig_nb_providers.types.model import CallOptions, Model
 from rig_nb_providers.types.request import MAX_PAUSES, CompletionRequest
 from rig_nb_providers.types.response import CompletionResponse, Usage
-from rig_nb_providers.types.tokens import estimate_tokens
 
 from ..results.dry_run import Forecast
 from ..results.spend import Spend
 from ..runtime import state
 from ..store.log import Account
 from .budgets import SoftLimit
-from .limiter import DEFAULT_CAP, Limiter
+from .limiter import Limiter
 
 
 class _Counted(Protocol):
@@ -75,15 +74,10 @@ class Attempts:
 
     async def complete(self, request: CompletionRequest, *, streamed: bool) -> CompletionResponse:
         """The model's whole answer. One that the provider pauses is resumed, and each part is billed alone."""
-        limiter, model, info = self._limiter, self._model, self._model.info
+        limiter, model = self._limiter, self._model
         answer, part = None, request
         for _ in range(MAX_PAUSES + 1):
-            input_tokens = (not limiter.tpm and limiter.usual_input) or estimate_tokens(part)
-            likely = Usage(input_tokens, part.max_tokens or 0)
-            if limiter.budget:
-                most = info.most_cost(part, likely.output_tokens) or 0.0
-            else:
-                most = SoftLimit.worth(model, likely if part.max_tokens else Usage(input_tokens, DEFAULT_CAP))
+            likely, most = limiter.estimate(model, part)
             if not limiter.bulk and limiter.soft_limit and most > limiter.soft_limit.left:
                 await limiter.confirm_estimate([Forecast(model, likely)])
             response = await self.send(partial(model.complete, part), likely, most, streamed=streamed)
@@ -104,9 +98,8 @@ class Attempts:
         """Carry out `call`, each attempt of which takes about `likely` tokens and costs `most` dollars at most."""
         limiter, model = self._limiter, self._model
         self._likely, self._most = likely, most
-        options = CallOptions(
-            on_event=self._hear, streamed=streamed, admit=self._admit, bulk=limiter.bulk, job=limiter
-        )
+        job = limiter if limiter.bulk else None
+        options = CallOptions(self._hear, streamed, self._admit, limiter.bulk, job)
         while True:
             try:
                 if limiter.check_stopped:
@@ -128,8 +121,10 @@ class Attempts:
                 self._answered(result.usage, model.info.cost(result.usage, getattr(result, "billing", None)))
                 return result
             finally:
-                self._release(0.0)
-                self._leave_line()
+                if self._reserved:
+                    self._release(0.0)
+                if self._in_line:
+                    self._leave_line()
 
     def _try_reserve(self) -> bool:
         limits = self._limiter.limits
@@ -159,21 +154,22 @@ class Attempts:
             return
         if not (self._reserved or self._try_reserve()):
             raise _NoRoom
-        self._tokens = self._likely.input_tokens + limiter.last_output
-        if limiter.tpm:
-            await limiter.tpm.take(self._tokens)
-        if limiter.rpm:
-            await limiter.rpm.take(1)
-        self._leave_line()
+        if limiter.line:
+            self._tokens = self._likely.input_tokens + limiter.last_output
+            if limiter.tpm:
+                await limiter.tpm.take(self._tokens)
+            if limiter.rpm:
+                await limiter.rpm.take(1)
+            self._leave_line()
         if limiter.check_stopped:
             limiter.check_stopped()
         if self._on_attempt:
             self._on_attempt()
-        self._total = self._account.of(model_id := self._model.id)
+        self._total = self._account.of(self._model.id)
         for spend in (self.spend, self._total):
             spend.requests += 1
             spend.in_flight += 1
-        self._account.write(model_id)
+        self._account.changed()
 
     def _hear(self, event: Event) -> None:
         if type(event) is Retrying:
@@ -202,13 +198,13 @@ class Attempts:
             spend.in_flight -= 1
             spend.unbilled += reached
             spend.requests -= not reached
-        self._account.write(self._model.id)
+        self._account.changed()
 
     def _billed(self, usage: Usage, cost: float | None) -> None:
         self.spend.settle(cost)
         self._total.settle(cost)
         self._total.usage += usage
-        self._account.write(self._model.id)
+        self._account.changed()
         if cost is None and self._limiter.budget:
             cost = self._most
         elif cost is None:

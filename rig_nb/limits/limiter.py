@@ -12,6 +12,8 @@ from typing import Any
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
 from rig_nb_providers.types.request import CompletionRequest
+from rig_nb_providers.types.response import Usage
+from rig_nb_providers.types.tokens import estimate_tokens
 
 from ..inputs.arguments import is_number
 from ..results.dry_run import Forecast
@@ -87,6 +89,7 @@ class Limiter:
         self.tpm = tpm if tpm is None or isinstance(tpm, Rate) else Rate("tpm", tpm)
         self.usual_input = self.last_output = 0
         self.spent = 0.0
+        self._usual: tuple[tuple[Model, int, int | None], Usage, float] | None = None
         # A request waits for a rate ceiling while it holds a place at the endpoint, which other jobs share.
         # The line lets only one request of this job do so at a time.
         self.line = asyncio.Lock() if self.rpm or self.tpm else None
@@ -105,6 +108,17 @@ class Limiter:
         """What the rest of the job will cost at the rate so far."""
         done = self._share_done() if self._share_done else 0
         return self.spent * (1 - done) / done if done else 0.0
+
+    def estimate(self, model: Model, request: CompletionRequest) -> tuple[Usage, float]:
+        """The tokens that an attempt is likely to take, and the dollars to reserve for it."""
+        cap, input_tokens = (
+            request.max_tokens,
+            (not self.tpm and self.usual_input) or estimate_tokens(request),
+        )
+        if not (usual := self._usual) or usual[0] != (model, input_tokens, cap):
+            worth = SoftLimit.worth(model, Usage(input_tokens, cap or DEFAULT_CAP))
+            usual = self._usual = (model, input_tokens, cap), Usage(input_tokens, cap or 0), worth
+        return usual[1], (model.info.most_cost(request, cap or 0) or 0.0) if self.budget else usual[2]
 
     def charge(self, name: str, most: float, likely: float) -> None:
         """Count as spent what is too long in coming to wait for, such as a batch. A name's last charge stands."""

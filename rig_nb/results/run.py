@@ -101,7 +101,7 @@ class Run(Viewable):
 
     @property
     def cached(self) -> bool:
-        return bool(self.turns) and all(turn.cached for turn in self.turns)
+        return bool(self.turns) and None not in [turn.stored_at for turn in self.turns]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each turn."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rig_nb_providers.types.response import Usage
+from rig_nb_providers.types.response import NO_USAGE, Usage
 
 
 @dataclass(slots=True)
@@ -20,7 +20,7 @@ class Spend:
     unknown: int = 0
     in_flight: int = 0
     known_cost_usd: float = 0.0
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = field(default_factory=lambda: NO_USAGE)
 
     @property
     def cost_usd(self) -> float | None:

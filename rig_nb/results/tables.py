@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from rig_nb_providers.types.response import Usage
@@ -46,28 +47,25 @@ def frame(rows: list[Row], columns: list[str]) -> pd.DataFrame:
     return table.astype({name: _DTYPES[name] for name in columns if name in _DTYPES})
 
 
-def usage_row(usage: Usage) -> Row:
-    return (
-        usage.input_tokens,
-        usage.output_tokens,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.reasoning_tokens,
-    )
+usage_row: Callable[[Usage], Row] = attrgetter(*USAGE)
 
 
 def turn_rows(run_id: str, turns: Sequence[Turn]) -> list[Row]:
     rows = []
     for number, turn in enumerate(turns, 1):
-        said = (turn.finish_reason, turn.reasoning, turn.text, _tool_calls(turn))
+        response = turn.response
+        said = (
+            turn.finish_reason,
+            response.reasoning,
+            response.text,
+            _tool_calls(turn) if turn.tools else None,
+        )
         took = (turn.requests, turn.cached, turn.cost_usd, turn.latency_s, turn.first_token_s)
-        rows.append((run_id, number, turn.model, *said, *took, *usage_row(turn.usage)))
+        rows.append((run_id, number, turn.model, *said, *took, *usage_row(response.usage)))
     return rows
 
 
-def _tool_calls(turn: Turn) -> str | None:
-    if not turn.tools:
-        return None
+def _tool_calls(turn: Turn) -> str:
     return json.dumps(
         [
             {

@@ -36,6 +36,7 @@ class Work(Generic[T]):
 
 
 _loop: asyncio.AbstractEventLoop | None = None
+_inherited: list[object] = []
 _starting = threading.Lock()
 landing: set[asyncio.Task[None]] = set()  # stopped work that still has answers in flight
 
@@ -44,10 +45,18 @@ def _background_loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _starting:
         if _loop is None:
-            # ipykernel makes the selector loop Windows's default, and that takes only 512 sockets.
-            _loop = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
+            _loop = _new_loop()
             threading.Thread(target=_loop.run_forever, name="rig-nb", daemon=True).start()
         return _loop
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        # ipykernel makes the selector loop Windows's default, and that takes only 512 sockets.
+        return asyncio.ProactorEventLoop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def is_background_loop() -> bool:
@@ -76,6 +85,7 @@ def _close_connections() -> None:
 
 def _forget_loop() -> None:
     global _loop, _starting
+    _inherited.append(_loop)  # freeing it would take its sockets from the parent's loop too
     _loop, _starting = None, threading.Lock()
     landing.clear()
 

@@ -127,6 +127,8 @@ async def load(
         rows += await db.aread(
             f"SELECT {columns} FROM answers WHERE key IN ({placeholders(len(batch))})", batch
         )
+    if not (rows or newest):
+        return {}
     found = {row[0]: StoredAnswer(*row) for row in rows + newest}
     used_keys.extend(b"".join(found))
     return found

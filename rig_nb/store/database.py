@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,13 +33,14 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = self._wanted = path
         self.unwritten: defaultdict[str, dict[Hashable, Row]] = defaultdict(dict)
+        self._due: dict[Callable[[], None], None] = {}
         self.known: dict[Hashable, Any] = {}
         self.saved = 0  # answers, by this process
         self.refreshed: dict[bytes, float] = {}  # by key, when the call began that gave it a fresh answer
         self._complained = False
         self._writing = threading.RLock()
         self._reading = threading.RLock() if path else self._writing
-        self._dirty = threading.Event()
+        self._dirty, self._is_woken = threading.Event(), False
         self._open()
         threading.Thread(target=self._write_behind, name="rig-nb store", daemon=True).start()
         atexit.register(self._flush_at_exit, os.getpid())
@@ -149,12 +150,25 @@ class Database:
 
     def put(self, table: str, key: Hashable, row: Row) -> None:
         self.unwritten[table][key] = row
-        if not self._dirty.is_set():
-            self._dirty.set()
+        if not self._is_woken:
+            self._wake()
+
+    def put_later(self, put_rows: Callable[[], None]) -> None:
+        """For rows that change many times between two writes: `put_rows` is called just before the next."""
+        self._due[put_rows] = None
+        if not self._is_woken:
+            self._wake()
+
+    def _wake(self) -> None:
+        self._is_woken = True
+        self._dirty.set()
 
     def flush(self) -> bool:
         """Write what is waiting. If that fails it goes on waiting, and is read from memory meanwhile."""
         with self._writing:
+            for put_rows in list(self._due):
+                del self._due[put_rows]
+                put_rows()
             batches = {table: rows.copy() for table, rows in list(self.unwritten.items()) if rows}
             try:
                 self.follow_file()
@@ -206,6 +220,7 @@ class Database:
         while self._dirty.wait():
             started = time.monotonic()
             self._dirty.clear()
+            self._is_woken = False
             if self.flush():
                 time.sleep(max(FLUSH_SECONDS - (time.monotonic() - started), 0.05))
             else:
@@ -250,8 +265,9 @@ def database() -> Database:
         with _opening:
             if home not in _open:
                 _open[home] = Database(None if home is None else _folder(home) / files.FILE_NAME)
-    _open[home].follow_file()
-    return _open[home]
+    db = _open[home]
+    db.follow_file()
+    return db
 
 
 def _folder(home: str | Path) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -47,7 +48,7 @@ def salvage(damaged: Path, spare: sqlite3.Connection) -> None:
 def fingerprint(path: Path) -> tuple[int, bool] | None:
     """What changes when a file is deleted, replaced or emptied."""
     try:
-        status = path.stat()
+        status = os.stat(path)
     except OSError:
         return None
     return status.st_ino, status.st_size > 0

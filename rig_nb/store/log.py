@@ -14,16 +14,26 @@ from ..results.spend import Spend
 from ..results.tables import turn_rows, usage_row
 from .database import Database, database
 
-_kernel_salt = os.urandom(4).hex()
+_kernel = ""
 _numbers = itertools.count(1)
 
 
+def _name_kernel() -> None:
+    global _kernel
+    _kernel = f"{os.urandom(4).hex()}{os.getpid():x}"
+
+
+_name_kernel()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_name_kernel)
+
+
 def kernel_id() -> str:
-    return f"{_kernel_salt}{os.getpid():x}"
+    return _kernel
 
 
 def new_run_id() -> str:
-    return f"{kernel_id()}-{next(_numbers)}"
+    return f"{_kernel}-{next(_numbers)}"
 
 
 def record(db: Database, run: Run, kind: str, logged_turns: int = 0) -> None:
@@ -31,12 +41,12 @@ def record(db: Database, run: Run, kind: str, logged_turns: int = 0) -> None:
     spend = run.spend
     if logged_turns:
         run = replace(run, turns=run.turns[logged_turns:], spend=Spend())
+    turns, rows = run.turns, turn_rows(run.id, run.turns)
     error = run.error and str(run.error)
-    asked = (run.id, kernel_id(), run.started, kind, run.model, run.status, error, run.system, run.prompt)
-    totals = (len(run.turns), run.cached, run.cost_usd, run.latency_s, *usage_row(run.usage))
+    asked = (run.id, _kernel, run.started, kind, run.model, run.status, error, run.system, run.prompt)
+    totals = (len(turns), run.cached, run.cost_usd, run.latency_s, *usage_row(run.usage))
     db.put("runs", run.id, (*asked, run.text, None, *totals))
-    rows = turn_rows(run.id, run.turns)
-    if not logged_turns and (unanswered := spend.requests - sum([turn.requests for turn in run.turns])) > 0:
+    if not logged_turns and (unanswered := spend.requests - sum([turn.requests for turn in turns])) > 0:
         took = (unanswered, False, None if spend.unknown else 0.0, 0.0, None, *usage_row(Usage()))
         rows.append((run.id, len(rows) + 1, run.model, run.status, "", "", None, *took))
     for row in rows:
@@ -58,11 +68,15 @@ class Account:
     def of(self, model: str) -> Spend:
         return self.by_model.get(model) or self.by_model.setdefault(model, Spend())
 
-    def write(self, model: str) -> None:
+    def changed(self) -> None:
+        self.db.put_later(self._put_rows)
+
+    def _put_rows(self) -> None:
         """Attempts in flight are written as unknown, which is what they stay if the process is killed."""
-        spend, key = self.by_model[model], (self.entry or self.run, model)
-        counts = (spend.requests, spend.unbilled, spend.unknown + spend.in_flight, spend.known_cost_usd)
-        self.db.put("ledger", key, (*key, self.run, self.started, *counts, *usage_row(spend.usage)))
+        for model, spend in self.by_model.copy().items():
+            key = (self.entry or self.run, model)
+            counts = (spend.requests, spend.unbilled, spend.unknown + spend.in_flight, spend.known_cost_usd)
+            self.db.put("ledger", key, (*key, self.run, self.started, *counts, *usage_row(spend.usage)))
 
 
 @dataclass(slots=True, kw_only=True)

@@ -91,7 +91,7 @@ def test_the_loop_can_be_saved_between_any_two_steps():
     assert "cannot be used" in loop.request(rig.ModelInfo()).messages[-1].text
     loop.answered(rig.CompletionResponse((rig.Text(json.dumps(ADA)),), usage=usage))
     loop = reloaded(loop)
-    assert (loop.step, loop.value, loop.usage) == ("finish", Person(**ADA), rig.Usage(3, 3))
+    assert (loop.step, loop.value, loop.turns) == ("finish", Person(**ADA), 3)
     assert [result.text for result in loop.messages[2].content] == ["0", "1"]
 
 

@@ -129,7 +129,7 @@ class StoredKey(Credentials):
                 return None
             if sign_in.token != self._key:
                 self._key, self._headers, self.base_url = sign_in.token, None, sign_in.base_url
-        return super().current()
+        return self._headers or super().current()
 
     async def fetch(self, method: str, url: URL, body: bytes | None) -> Headers:
         if (headers := self.current()) is not None or (sign_in := self._sign_in) is None:

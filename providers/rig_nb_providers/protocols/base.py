@@ -72,6 +72,7 @@ class Encoded:
     max_tokens: int | None  # the cap on the answer that the body sets
     dropped: Sequence[str] = ()
     headers: Mapping[str, str] | None = None
+    sized_to_text: bool = False  # a setting in the body depends on how long the messages are
 
 
 class ErrorReply(Exception):
@@ -93,6 +94,8 @@ class Framer(Protocol):
 
 
 class WireProtocol(Protocol):
+    """A protocol may also offer `read_plain`, a short cut past `decode` for its usual reply."""
+
     Framer: Callable[[], Framer]
 
     def encode(self, request: CompletionRequest, target: Target, stream: bool) -> Encoded: ...

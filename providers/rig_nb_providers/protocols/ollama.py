@@ -56,7 +56,12 @@ def encode(request: CompletionRequest, target: Target, stream: bool) -> Encoded:
         options["num_predict"] = request.max_tokens
     options["num_ctx"] = _context(body, request.max_tokens or _USUAL_OUTPUT, target.info.context_tokens)
     return Encoded(
-        path="/api/chat", body=body, streams=stream, max_tokens=request.max_tokens, dropped=dropped
+        path="/api/chat",
+        body=body,
+        streams=stream,
+        max_tokens=request.max_tokens,
+        dropped=dropped,
+        sized_to_text=True,
     )
 
 

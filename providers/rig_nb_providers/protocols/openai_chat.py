@@ -26,6 +26,7 @@ from .base import Encoded, Target, forces_call, narrowed_tools, set_temperature
 from .framing import ServerSentEvents
 from .gemini import UNSIGNED
 from .normalize import History, HistoryRules, joined, normalize, result_text
+from .openai_chat_plain import read_plain
 from .openai_chat_reply import decode, stream_decoder
 from .openai_shared import (
     BREAKPOINT,
@@ -37,7 +38,7 @@ from .openai_shared import (
     wrapped_function,
 )
 
-__all__ = ["Framer", "decode", "encode", "stream_decoder"]
+__all__ = ["Framer", "decode", "encode", "read_plain", "stream_decoder"]
 
 Framer = ServerSentEvents
 

@@ -33,6 +33,10 @@ def _may_open(text: str) -> bool:
     return any(tag.startswith(text.lstrip()) for tag in _CLOSINGS)
 
 
+def may_hold_thoughts(text: str) -> bool:
+    return "<" in text or _OPENING.match(text) is not None
+
+
 def split_thinking(
     text: str, prompt: bytes, unfinished: bool, may_lack_opening: bool
 ) -> tuple[str, str] | None:

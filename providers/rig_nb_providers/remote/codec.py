@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from .. import protocols
@@ -12,10 +14,13 @@ from ..protocols.base import Encoded, Target
 from ..types.jsontext import parse_json, write_json
 from ..types.messages import Json
 from ..types.request import CompletionRequest
-from . import preflight
+from ..types.response import CompletionResponse
+from . import body_templates, preflight
 from .adaptation import NO_ADAPTATIONS, OPTIONAL_FIELDS, Adaptations, room_in
+from .body_templates import BodyTemplate
 
 _REMOVABLE = ("temperature", "reasoning", "tool_choice")
+_MOST_TEMPLATES = 16
 
 
 class Codec:
@@ -23,30 +28,58 @@ class Codec:
 
     def __init__(self, target: Target) -> None:
         self.target, self.protocol, self.wire = target, target.protocol, protocols.load(target.protocol)
+        self.read_plain: Callable[..., CompletionResponse | None] | None = getattr(
+            self.wire, "read_plain", None
+        )
+        self._templates: dict[Hashable, BodyTemplate | None] = {}
+        self._takes_templates = True
+        self._context = target.info.context_tokens or inf
 
     def encode(self, request: CompletionRequest, stream: bool, learned: Adaptations) -> tuple[Encoded, bytes]:
         """The request on the wire, and its body as bytes, with no key in them and with the user's params."""
         if request.added:
             request = self._within_limits(request)
-        if request.search and request.tool_choice == "none":  # that would forbid the search as well
-            request = replace(request, tools=(), tool_choice=None)
-        preflight.check_search(request, self.target)
-        preflight.check(request, self.target.id, self.target.info)
-        if learned is NO_ADAPTATIONS:
-            encoded = self.wire.encode(request, self.target, stream)
-        else:
-            encoded = self._adapted(request, stream, learned)
+        if learned is NO_ADAPTATIONS and (parts := body_templates.split(request)):
+            template = self._templates.get(key := (stream, parts[0])) or self._template(key, request, stream)
+            if template:
+                data = template.before + write_json(parts[1])[1:-1] + template.after
+                if len(data) <= self._context:  # a longer one must have its words counted
+                    return template.encoded, scrub_bytes(data)
+        encoded = self._checked(request, stream, learned)
         data = scrub_bytes(write_json(encoded.body))
         if request.additional_params:
             # They come after the scrubbing: a token in them, as for a remote MCP server, is meant to be sent.
             data = write_json(_merged(parse_json(data), request.additional_params))
         return encoded, data
 
+    def _template(self, key: Hashable, request: CompletionRequest, stream: bool) -> BodyTemplate | None:
+        """One is made when a shape comes for the second time."""
+        templates = self._templates
+        if key not in templates:
+            if len(templates) >= _MOST_TEMPLATES:
+                templates.clear()
+            templates[key] = None
+        elif self._takes_templates:
+            marked = body_templates.with_mark(request)
+            encoded = self._checked(marked, stream, NO_ADAPTATIONS)
+            templates[key] = template = BodyTemplate.of(marked, encoded, write_json(encoded.body))
+            self._takes_templates = template is not None
+        return templates.get(key)
+
+    def _checked(self, request: CompletionRequest, stream: bool, learned: Adaptations) -> Encoded:
+        if request.search and request.tool_choice == "none":  # that would forbid the search as well
+            request = replace(request, tools=(), tool_choice=None)
+        preflight.check_search(request, self.target)
+        preflight.check(request, self.target.id, self.target.info)
+        if learned is NO_ADAPTATIONS:
+            return self.wire.encode(request, self.target, stream)
+        return self._adapted(request, stream, learned)
+
     def _within_limits(self, request: CompletionRequest) -> CompletionRequest:
         info, cap = self.target.info, request.max_tokens
         if cap is None or "max_tokens" not in request.added:
             return request
-        fitted = min(cap, info.output_tokens or cap)
+        fitted = info.output_tokens if info.output_tokens and cap > info.output_tokens else cap
         if info.context_tokens and fitted * 4 > info.context_tokens:
             fitted = min(fitted, room_in(info.context_tokens, request))
         return request if fitted == cap else replace(request, max_tokens=fitted)

@@ -21,6 +21,7 @@ class Learner:
         self.adaptations: Adaptations = NO_ADAPTATIONS
         self.served: str | None = None
         self.tried: set[str] = set()  # digests of the schemas that have had a trial, and "" for no schema
+        self.last_tried: object = ...  # the schema that was last looked for in `tried`, which may be None
         self.trial: Trial | None = None
 
     def begin_trial(self, seconds: float) -> Trial:
@@ -45,7 +46,7 @@ class Learner:
     def now_serves(self, served: str) -> None:
         """Another model behind the name takes other things."""
         if self.served not in (None, served):
-            self.adaptations, self.tried = NO_ADAPTATIONS, set()
+            self.adaptations, self.tried, self.last_tried = NO_ADAPTATIONS, set(), ...
         self.served = served
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from time import monotonic
@@ -66,7 +66,11 @@ class RemoteModel(Model):
         make = partial(type(self), like=self.like, make_sibling=self._make_sibling, **options)
         return make, (self.endpoint, self.name, self.protocol, self._info)
 
-    @property
+    @cached_property
+    def id(self) -> str:
+        return super().id
+
+    @cached_property
     def info(self) -> ModelInfo:
         return self._info
 
@@ -151,16 +155,23 @@ class RemoteModel(Model):
         if options.bulk:
             if learner.trial:
                 await learner.wait()
-            if (shape := schema.adapted(digest) if (schema := request.schema) else "") not in learner.tried:
-                learner.tried.add(shape)
-                trial = learner.begin_trial(self._trial_seconds())
+            if request.output_schema is not learner.last_tried:
+                learner.last_tried = schema = request.schema
+                if (shape := schema.adapted(digest) if schema else "") not in learner.tried:
+                    learner.tried.add(shape)
+                    trial = learner.begin_trial(self._trial_seconds())
         adaptations, before, tries = learner.adaptations, None, 0
         try:
             while True:
                 sent = codec.encode(request, stream, adaptations)
                 try:
-                    return await self._exchange(codec, sent, options)
+                    return self._noted(await self._exchange(codec, sent, options))
                 except ProviderError as error:
+                    if error.category == "bad_answer" and error.partial:
+                        # The server rejected the model's answer, and the caller judges it as it would any other.
+                        return replace(error.partial, dropped=tuple(sent[0].dropped))
+                    if error.category == "unknown_model":
+                        self._name_successor(error)
                     if (tries := tries + 1) > _MOST_ADAPTATIONS or not is_refusal(error):
                         raise
                     if cure := self._cure(error, codec, request, stream, adaptations, sent):
@@ -184,29 +195,25 @@ class RemoteModel(Model):
             raise preflight.cannot_see(self.id)
         return await fit_images(request, self.provider, self.like or self.name)
 
-    async def _exchange(
+    def _exchange(
         self, codec: Codec, sent: tuple[Encoded, bytes], options: CallOptions
-    ) -> CompletionResponse:
+    ) -> Awaitable[CompletionResponse]:
         encoded, body = sent
         read = partial(replies.read, codec, encoded, body, options.on_event if options.streamed else None)
-        try:
-            response = await self.endpoint.exchange(
-                "POST", encoded.path, body, read, headers=encoded.headers, options=options, model=self.name
-            )
-        except ProviderError as error:
-            if error.category == "bad_answer" and error.partial:
-                # The server rejected the model's answer, and the caller judges it as it would any other.
-                return replace(error.partial, dropped=tuple(encoded.dropped))
-            if error.category == "unknown_model" and (successor := successor_of(self.provider, self.name)):
-                error.args = (
-                    f"{error}\n{self.name} is retired, or soon will be. Its successor is {successor}.",
-                )
-            raise
+        return self.endpoint.exchange(
+            "POST", encoded.path, body, read, headers=encoded.headers, options=options, model=self.name
+        )
+
+    def _noted(self, response: CompletionResponse) -> CompletionResponse:
         if response.refusal:  # it will be shown as an error
             response.refusal = self.endpoint.scrubbed(response.refusal)
         if response.finish_reason == "length" and "max_tokens" in response.dropped:
             self._learner.forget_limits()
         return response
+
+    def _name_successor(self, error: ProviderError) -> None:
+        if successor := successor_of(self.provider, self.name):
+            error.args = (f"{error}\n{self.name} is retired, or soon will be. Its successor is {successor}.",)
 
     def _cure(
         self,

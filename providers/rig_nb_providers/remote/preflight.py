@@ -49,7 +49,8 @@ def check_search(request: CompletionRequest, target: Target) -> None:
 
 
 def has_images(request: CompletionRequest) -> bool:
-    for message in request.conversation:  # every row of a job passes here, and plain loops are the quickest
+    # Every row of a job passes here, and plain loops are the quickest.
+    for message in request.conversation if request.documents else request.messages:
         for part in message.content:
             if type(part) is Image or (type(part) is ToolResult and Image in map(type, part.content)):
                 return True

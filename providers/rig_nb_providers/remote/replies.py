@@ -23,18 +23,20 @@ _BLANK = b" \t\r\n" + BOM_UTF8
 async def read(
     codec: Codec, encoded: Encoded, sent: bytes, listener: Listener | None, reply: Body
 ) -> CompletionResponse:
-    out, dropped, model_id = codec.assembler(sent), tuple(encoded.dropped), codec.target.id
-    request_id = request_id_of(reply.headers)
+    dropped, model_id, request_id = tuple(encoded.dropped), codec.target.id, request_id_of(reply.headers)
     stream: StreamReader | None = None
     try:
         data, raw = await _whole(reply, codec.wire.Framer is JsonLines, encoded.streams)
-        if raw is None:
-            stream = StreamReader(model_id, codec.wire, out, listener)
-            await stream.follow(data, reply, marker_suffices=codec.protocol == "openai-chat")
-            raw = stream.log
-        else:
-            codec.read(raw, out)
-        response = out.response(raw, request_id, dropped)
+        response = codec.read_plain(raw, request_id, dropped) if codec.read_plain else None
+        if response is None:
+            out = codec.assembler(sent)
+            if raw is None:
+                stream = StreamReader(model_id, codec.wire, out, listener)
+                await stream.follow(data, reply, marker_suffices=codec.protocol == "openai-chat")
+                raw = stream.log
+            else:
+                codec.read(raw, out)
+            response = out.response(raw, request_id, dropped)
     except (ProviderError, ErrorReply, EOFError, *MISSHAPEN) as fault:
         if stream and fault is stream.listener_fault:
             raise
@@ -63,8 +65,8 @@ async def _whole(reply: Body, in_lines: bool, streams: bool) -> tuple[bytes, Any
         data = await reply.read()
     if data[:1] not in (b"{", b"[") or (in_lines and streams):
         return data, None
-    if more := await reply.read():
-        data += more + await reply.rest()
+    if not reply.is_read():
+        data += await reply.rest()
     try:
         return data, parse_json(data)
     except ValueError:

@@ -19,10 +19,11 @@ _MAX_ERROR_BYTES = 1 << 20
 class Body:
     """Only `progressed` restarts the attempt's timer, so bytes that add nothing, such as keep-alives, do not."""
 
-    __slots__ = ("_reply", "_size", "_timer", "headers", "limit", "status")
+    __slots__ = ("_reply", "_size", "_timer", "headers", "is_read", "limit", "status")
 
     def __init__(self, reply: Reply, timer: Timer) -> None:
         self.status, self.headers = reply.status, reply.headers
+        self.is_read = reply.is_read
         self._reply, self._timer, self._size = reply, timer, 0
         self.limit: float = MAX_BYTES
         timer.since = monotonic()

@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from logging import DEBUG
 from secrets import token_hex
 from typing import Any, Self, TypeVar
 
@@ -123,16 +124,16 @@ class Endpoint:
                 # A sign-in's URL is no part of the identity, so that its answers replay without it.
                 moved = credentials.base_url and self.address.root == self.spec.base_url
                 target = addresses.Address(credentials.base_url).url(path) if moved else url
-                log.debug(
-                    "%s %s%s %s", method, credentials.base_url if moved else self.address.root, path, model
-                )
+                if log.isEnabledFor(DEBUG):
+                    root = credentials.base_url if moved else self.address.root
+                    log.debug("%s %s%s %s", method, root, path, model)
                 try:
                     reply = await self._http.send(
                         host, method, target, _with_defaults(sent, headers) if headers else sent, body
                     )
+                    answer = Body(reply, timer)
                     try:
                         pacer.read_rate_limits(reply.headers)
-                        answer = Body(reply, timer)
                         if 200 <= reply.status < 300:
                             return await read(answer)
                         raise classify(self.spec.name, reply.status, await answer.error_body(), reply.headers)

@@ -32,6 +32,9 @@ class Reply(Protocol):
     async def read(self) -> bytes:
         """The next bytes of the body, or none at its end."""
 
+    def is_read(self) -> bool:
+        """Whether the body is known to have ended well."""
+
     async def close(self) -> None: ...
 
 
@@ -59,6 +62,12 @@ def _cut(url: URL) -> ProviderError:
     )
 
 
+def _payload(body: bytes | None) -> aiohttp.Payload | None:
+    if body is None:
+        return None
+    return aiohttp.BytesIOPayload(BytesIO(body)) if len(body) > _LARGE_BODY else aiohttp.BytesPayload(body)
+
+
 class AiohttpTransport:
     """Sends to one origin, through the running loop's shared pool of connections."""
 
@@ -78,7 +87,7 @@ class AiohttpTransport:
                 method,
                 url,
                 headers=headers,
-                data=BytesIO(body) if body and len(body) > _LARGE_BODY else body,
+                data=_payload(body),
                 timeout=self._timeout,
                 proxy=proxy,
                 ssl=tls,
@@ -107,10 +116,13 @@ class _AiohttpReply:
         self.status = response.status
         self.headers: Mapping[str, str] = response.headers
 
-    async def read(self) -> bytes:
+    def is_read(self) -> bool:
         content = self._response.content
+        return content.at_eof() and not content.exception()
+
+    async def read(self) -> bytes:
         try:
-            return b"" if content.at_eof() and not content.exception() else await content.readany()
+            return await self._response.content.readany()
         except _FAULTS:
             raise _cut(self._response.url) from None
 
@@ -149,6 +161,9 @@ class _HttpxReply:
         self._pieces = response.aiter_bytes()
         self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
+
+    def is_read(self) -> bool:
+        return False
 
     async def read(self) -> bytes:
         import httpx

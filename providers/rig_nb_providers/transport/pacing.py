@@ -29,6 +29,7 @@ _RATE_LIMIT_HEADERS = (
     ("anthropic-ratelimit-input-tokens-remaining", "anthropic-ratelimit-input-tokens-reset"),
     ("anthropic-ratelimit-output-tokens-remaining", "anthropic-ratelimit-output-tokens-reset"),
 )
+_REMAINING = [remaining for remaining, _ in _RATE_LIMIT_HEADERS]
 
 
 class Pacer:
@@ -164,7 +165,7 @@ class Pacer:
 
     def read_rate_limits(self, headers: Mapping[str, str]) -> None:
         """Wait for the reset when a rate-limit header says that a limit is used up."""
-        for remaining, reset in _RATE_LIMIT_HEADERS:
+        for remaining, reset in _RATE_LIMIT_HEADERS if "0" in map(headers.get, _REMAINING) else ():
             if headers.get(remaining) == "0":
                 with suppress(ValueError):
                     self._pause(_seconds_until(headers.get(reset, "")))

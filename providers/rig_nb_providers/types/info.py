@@ -85,12 +85,13 @@ class Prices:
             if usage.input_tokens > above:
                 rates = tier
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        millionths = (
-            max(usage.input_tokens - read - written, 0) * rates.input
-            + read * (rates.input if rates.cache_read is None else rates.cache_read)
-            + written * (rates.input if rates.cache_write is None else rates.cache_write)
-            + usage.output_tokens * rates.output
-        )
+        plain = usage.input_tokens - read - written
+        millionths = plain * rates.input if plain > 0 else 0.0
+        if read:
+            millionths += read * (rates.input if rates.cache_read is None else rates.cache_read)
+        if written:
+            millionths += written * (rates.input if rates.cache_write is None else rates.cache_write)
+        millionths += usage.output_tokens * rates.output
         if rates.reasoning is not None:
             millionths += min(usage.reasoning_tokens, usage.output_tokens) * (rates.reasoning - rates.output)
         if billing is None:

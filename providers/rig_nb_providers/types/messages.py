@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
@@ -172,7 +172,10 @@ class Message:
             raise InputError(f"A message's role is system, user or assistant, not {role!r}.")
         self.role = role
         if isinstance(content, str):
-            self.content = (Text(well_formed(content)),)
+            self.content = (Text(content if content.isascii() else well_formed(content)),)
+            return
+        if type(content) is tuple and len(content) == 1 and type(only := content[0]) is Text:
+            self.content = (only,)
             return
         self.content = tuple(_flatten(content))
         for part in self.content:
@@ -204,7 +207,9 @@ def _flatten(content: Any) -> list[Content]:
     return [content]
 
 
-def text_of(content: Iterable[Content]) -> str:
+def text_of(content: Sequence[Content]) -> str:
+    if len(content) == 1 and type(part := content[0]) is Text:
+        return part.text
     return "".join([part.text for part in content if type(part) is Text])
 
 

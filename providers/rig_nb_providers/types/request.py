@@ -16,6 +16,7 @@ T = TypeVar("T")
 Effort = Literal["off", "low", "medium", "high"]
 TOOL_MODES = ("auto", "none", "required")
 MAX_PAUSES = 10  # how often one turn may be resumed
+_ONLY_MESSAGES = {Message}
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -93,7 +94,7 @@ class CompletionRequest:
 
     def __post_init__(self) -> None:
         messages = self.messages
-        if not isinstance(messages, list | tuple) or set(map(type, messages)) != {Message}:
+        if not isinstance(messages, (list, tuple)) or {*map(type, messages)} != _ONLY_MESSAGES:
             raise InputError("A request needs a list of messages, such as [Message.user('Hi')].")
         if messages[-1].role == "system" and all(message.role == "system" for message in messages):
             raise InputError("A request needs a user message as well as system text.")
@@ -144,7 +145,7 @@ _EFFORTS = get_args(Effort)
 
 
 def check_settings(temperature: Any, max_tokens: Any, reasoning: Any) -> None:
-    if temperature is not None and not (isinstance(temperature, float | int) and 0 <= temperature <= 2):
+    if temperature is not None and not (isinstance(temperature, (float, int)) and 0 <= temperature <= 2):
         raise InputError(f"temperature is a number from 0 to 2, not {temperature!r}.")
     if max_tokens is not None and not (type(max_tokens) is int and max_tokens > 0):
         raise InputError(f"max_tokens is a whole number above 0, not {max_tokens!r}.")

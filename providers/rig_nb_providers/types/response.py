@@ -39,6 +39,9 @@ class Usage:
         return self if other == 0 else NotImplemented
 
 
+NO_USAGE = Usage()  # shared, so never changed in place
+
+
 @dataclass(slots=True)
 class CompletionResponse:
     """One whole answer.
