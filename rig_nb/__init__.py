@@ -4,6 +4,7 @@ Each public name is imported when it is first used, so that importing the packag
 quick. Editors and type checkers see the same names in `__init__.pyi`.
 """
 
+import sys
 from importlib import import_module
 
 from .advice import recommend_magics
@@ -63,6 +64,8 @@ _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names
 __all__ = sorted([*_MODULE_OF, "cache"])
 
 recommend_magics()
+if "IPython" in sys.modules:  # cells must be followed before the first call, which may be a worker's
+    import_module(".runtime.cell", __name__).current()
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""The connection to one MCP server, through the official SDK. It lives on the background loop."""
+"""The connection to one MCP server, through the official SDK."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import atexit
 import logging
 import os
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from rig_nb_providers.auth.scrubber import scrub
 
 from ..errors import MCPError
+from ..runtime.loops import LoopThread, standard_loop
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -160,6 +161,12 @@ async def _transport(address: Address, errors: IO[str], stack: AsyncExitStack) -
 
 # By address, so that running a cell again finds its server and does not start another.
 _sessions: dict[Address, _Session] = {}
+# Sessions have a loop of their own, as uvloop would run every library's fork hooks to start a server.
+_thread = LoopThread("rig-nb MCP", standard_loop)
+
+
+def _on_own_loop(work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _thread.started()))
 
 
 async def ask(
@@ -170,6 +177,12 @@ async def ask(
     A server may have died while it was idle. Only a `repeatable` request is then made again, as another
     may have had its effect.
     """
+    return await _on_own_loop(_ask(address, request, timeout, repeatable))
+
+
+async def _ask(
+    address: Address, request: Callable[[Client], Awaitable[T]], timeout: float, repeatable: bool
+) -> T:
     session = _sessions.get(address)
     if session and not (session.closing.is_set() or session.task.done()):
         try:
@@ -177,14 +190,14 @@ async def ask(
         except _Lost as lost:
             if not repeatable:
                 raise MCPError(str(lost)) from None
-        return await ask(address, request, timeout)
+        return await _ask(address, request, timeout, False)
     _sessions[address] = _Session(address)
-    return await ask(address, request, timeout)
+    return await _ask(address, request, timeout, False)
 
 
 async def disconnect(address: Address) -> None:
     if session := _sessions.pop(address, None):
-        await session.end()
+        await _on_own_loop(session.end())
 
 
 @atexit.register

@@ -25,6 +25,7 @@ from .loop import Loop
 from .plan import ANY_ROW, Plan
 
 Item = str | Message | None  # a request's only message; a text stands for a user's
+_POLL_SECONDS = 0.05  # while another process has the same request under way
 
 
 class Replay:
@@ -62,6 +63,7 @@ class Replay:
         self._keys_v1: list[Keys] = []
         self._in_flight = state.current.in_flight
         self._others_saved = self.db.saved
+        self._locks = self.writes and chosen is None
 
     async def open(self) -> None:
         """Find out which model the keys stand for. Comes before any key is made."""
@@ -182,11 +184,25 @@ class Replay:
         return key in self._in_flight
 
     def try_hold(self, key: bytes) -> bool:
-        """Mark a request as under way, unless it is so already in this process."""
-        if key in self._in_flight:
+        """Mark one request as under way, unless it is so already. Outside a job, other processes are asked too."""
+        if key in self._in_flight or (self._locks and not self.db.locks.try_take(key)):
             return False
         self._in_flight[key] = None
         return True
+
+    async def hold_one(self, key: bytes) -> None:
+        await self.hold((key,))
+        try:
+            while self._locks and not self.db.locks.try_take(key):
+                await asyncio.sleep(_POLL_SECONDS)
+        except BaseException:
+            self.release((key,))
+            raise
+
+    def release_one(self, key: bytes) -> None:
+        self.release((key,))
+        if self._locks:
+            self.db.unlock_later(key)
 
     async def hold(self, keys: Sequence[bytes]) -> None:
         """Mark these requests as under way, once no other call in this process has any of them under way."""

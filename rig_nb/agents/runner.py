@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -80,7 +80,7 @@ class Runner:
         self._keyed = keyed and context.replay.is_used
         self._checks_on_caller = checks_on_caller or context.checks_on_caller
         self._drawn: bytes | None = None
-        self._held: Sequence[bytes] = ()
+        self._held: bytes | None = None
         self.abandoned = False  # the caller has left: an answer in flight is stored, and nothing more is done
 
     @property
@@ -126,8 +126,8 @@ class Runner:
         if not replay.reads and replay.is_held(key):
             return await self._buy(request, key)
         if not replay.try_hold(key):
-            await replay.hold((key,))  # the same request is under way, and its answer will do
-        self._held = (key,)
+            await replay.hold_one(key)  # the same request is under way, and its answer will do
+        self._held = key
         try:
             looks = replay.reads and (not missing or replay.is_outdated)
             stored = await replay.find_for(self.loop, edit, key, self.sample or 0) if looks else None
@@ -138,8 +138,9 @@ class Runner:
 
     def _release(self) -> None:
         """Comes before any wait for the caller, who may be the one that is waiting for this key."""
-        self.context.replay.release(self._held)
-        self._held = ()
+        if self._held:
+            self.context.replay.release_one(self._held)
+            self._held = None
 
     async def _key_of(self, edit: Edit | None) -> bytes:
         context = self.context

@@ -23,14 +23,13 @@ from ..extraction.options import executor_for
 from ..jobs.executor import Executor
 from ..jobs.job import JobOptions
 from ..jobs.running import raise_if_failed, run_jobs
-from ..limits.budgets import Budget, Limit, SoftLimit
+from ..limits.budgets import Limit, SoftLimit
 from ..runtime import bridge, notices, settings
-from ..store import notes
 from ..store.database import database
 from .job_spec import JobSpec, this_process
+from .partition_budget import PartitionBudget
 from .portable import Recipe
 
-_SPENT = "spending of a partition"  # unlike the ledger's costs, it has what may have been billed
 _own_home = cache(settings.home)
 _configuring = threading.Lock()
 _turns: dict[str, threading.Lock] = {}
@@ -45,8 +44,8 @@ def extract_partition(part: pd.DataFrame | pd.Series[Any], spec: JobSpec, number
         bridge.wait(
             bridge.Work(lambda: _run(executor), close=lambda _: notices.show_waiting(only_warnings=True))
         )
-    if budget := executor.job.limiter.budget:
-        notes.put(database(), _SPENT, executor.job.options.run_prefix, repr(budget.spent))
+    if isinstance(budget := executor.job.limiter.budget, PartitionBudget):
+        budget.close()
     database().flush()
     frame = task.result(executor.job)
     try:
@@ -123,15 +122,9 @@ def divided(ceilings: dict[str, float], processes: int) -> dict[str, Any]:
 
 
 def _limit(spec: JobSpec, run_prefix: str) -> Limit:
-    """The partition's share, less what the ledger says that earlier attempts at it have spent."""
     if spec.budget is None:
         return SoftLimit(shares=spec.partitions, may_ask=False)
-    budget = Budget(spec.budget / spec.partitions)
-    query = "SELECT total(known_cost_usd) FROM ledger WHERE run GLOB ?"
-    for (spent,) in database().read(query, [f"{run_prefix}*"]):
-        noted = notes.get(database(), _SPENT, run_prefix)
-        budget.spent = max(spent, float(noted.value) if noted else 0.0)
-    return budget
+    return PartitionBudget(spec.budget / spec.partitions, run_prefix)
 
 
 def _advice(reason: Exception) -> str:

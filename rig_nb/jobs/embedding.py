@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +34,15 @@ from ..store import answers
 from ..store.identity import identify
 from ..store.keys import Keys, canonical
 from ..store.log import JobEntry
+from .lease import POLL_SECONDS, Lease
 
 _FLOAT = np.dtype("<f4")
 _BATCHES_IN_A_BUDGET = 8  # batches are kept so small that this many fit in what is left
+_LEASED = 32_768  # texts at a time
+
+
+class _Text(NamedTuple):
+    keys: tuple[bytes]
 
 
 class EmbeddingJob:
@@ -51,6 +60,7 @@ class EmbeddingJob:
         self._db, self._replay = self._entry.account.db, Replay(model, None, fresh=fresh)
         self._vectors: dict[bytes | None, bytes] = {}
         self._stopped, self._done = False, 0.0
+        self._had = self._wanted = 0
         self.progress: Progress | None = None
 
     async def run(self) -> NDArray[np.float32]:
@@ -74,7 +84,7 @@ class EmbeddingJob:
                     await self._load([*missing], [*missing])
                     missing = {key: text for key, text in missing.items() if key not in self._vectors}
                 if missing:
-                    await self._ask(list(missing), list(missing.values()))
+                    await self._buy(missing)
         except BaseException as error:
             status = "failed" if isinstance(error, Exception) and not self._stopped else "interrupted"
             reason = str(error)
@@ -100,17 +110,31 @@ class EmbeddingJob:
         for key, row in (await answers.load(self._db, own, whole=False)).items():
             self._vectors[own[key]] = row.content
 
-    async def _ask(self, keys: list[bytes], texts: list[str]) -> None:
-        model, limiter, prices, before = (
-            self._model,
-            self._limiter,
-            self._model.info.prices,
-            len(self._vectors),
-        )
+    async def _buy(self, missing: dict[bytes, str]) -> None:
+        """A slice at a time, under a lease. Texts that another process holds wait until last."""
+        model, limiter, db = self._model, self._limiter, self._db
         if limiter.budget:
             limiter.budget.check_priced(model)
-        usual = sum(len(text.encode()) for text in texts) / len(texts) / BYTES_PER_TOKEN
-        await limiter.confirm_estimate([Forecast(model, Usage(math.ceil(usual)), len(texts))])
+        usual = sum(len(text.encode()) for text in missing.values()) / len(missing) / BYTES_PER_TOKEN
+        await limiter.confirm_estimate([Forecast(model, Usage(math.ceil(usual)), len(missing))])
+        self._had, self._wanted = len(self._vectors), len(missing)
+        left = deque(missing)
+        with closing(Lease(self._replay, model, self._entry.started)) as lease:
+            while left:
+                self._check_stopped()
+                wanted, saved = [_Text((left.popleft(),)) for _ in range(min(_LEASED, len(left)))], db.saved
+                free, held = await lease.take(wanted, ())
+                left.extend(text.keys[0] for text in held)
+                keys = [text.keys[0] for text in free]
+                if db.saved != saved:  # another process has been at work
+                    await self._load([*keys], [*keys])
+                if keys := [key for key in keys if key not in self._vectors]:
+                    await self._ask(keys, [missing[key] for key in keys])
+                elif not free:
+                    await asyncio.sleep(POLL_SECONDS)
+
+    async def _ask(self, keys: list[bytes], texts: list[str]) -> None:
+        model, limiter, prices = self._model, self._limiter, self._model.info.prices
 
         async def through(batch: Batch, send: batching.Send) -> Embedded:
             likely = Usage(batch.most_tokens // BYTES_PER_TOKEN)
@@ -128,8 +152,10 @@ class EmbeddingJob:
             for key, vector in zip(keys[start : start + len(vectors)], vectors, strict=True):
                 data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
                 if self._mode == "on":
-                    answers.keep(self._db, answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
-            self._done, self.progress = (len(self._vectors) - before) / len(keys), None
+                    answers.keep(
+                        self._db, tuple(answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
+                    )
+            self._done, self.progress = (len(self._vectors) - self._had) / self._wanted, None
             self._entry.record(self._db, "running")
 
         a_token = prices.most(1, 0) if prices else 0

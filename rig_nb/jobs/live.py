@@ -45,7 +45,7 @@ class Live(Sender):
         self._unleased: deque[Request] = deque()
         self._held_by_others: list[Request] = []
         self._in_hand: dict[int, Request] = {}  # by the number of the worker
-        self._lease, self._leasing = Lease(job), asyncio.Lock()
+        self._lease, self._leasing = Lease.of(job), asyncio.Lock()
         self._slice, self._leased_at = max(_FEWEST_LEASED, self._concurrency or 0), 0.0
         self._workers: list[asyncio.Task[None]] = []
         self._is_restful = False
@@ -68,7 +68,7 @@ class Live(Sender):
             while running := [task for task in (watchdog, *self._workers) if task.cancel()]:
                 await asyncio.wait(running, timeout=_TICK)
             self._in_hand.clear()
-            self._lease.end()
+            self._lease.close()
 
     def _spawn(self, count: int) -> None:
         self._workers += [asyncio.create_task(self._work(len(self._workers) + n)) for n in range(count)]
@@ -139,7 +139,6 @@ class Live(Sender):
             if self._job.stop_reason:
                 for worker in set(busy) - self._job.awaiting_answers:
                     worker.cancel()
-            self._lease.renew()
             began, worked = monotonic(), thread_time()
             await asyncio.wait(busy, timeout=_TICK, return_when=asyncio.FIRST_EXCEPTION)
             self._is_restful = thread_time() - worked < _RESTFUL * (monotonic() - began)

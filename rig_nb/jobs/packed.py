@@ -81,8 +81,6 @@ class Packed(Executor):
             positions += [position for position in taken if position is not None]
 
     def _request(self, group: list[int]) -> Request:
-        if len(group) == 1:
-            return self._single.request(group[0])
         return Pack(self, group, tuple(map(self.job.plan.to_ask.__getitem__, group)), self.job.succeed)
 
     async def _under_way(self, positions: Sequence[int]) -> list[Pack]:
@@ -139,15 +137,24 @@ class Packed(Executor):
         rows = {n: position for n, position in enumerate(pack.positions) if position is not None}
         bought: dict[int, str] = {}
         run = error = None
-        async with replay.claim(keys):
-            # Another job may have stored some of these since this one was planned.
-            found = await replay.find(keys) if pack.trial_size or replay.is_outdated else {}
+        alone = () if pack.trial_size else pack.keys
+        is_last_try = len(alone) == 1
+        async with replay.claim([*keys, *alone]):
+            # Another job may have stored some of these since this one was planned, from a pack or alone.
+            found = await replay.find([*keys, *alone]) if pack.trial_size or replay.is_outdated else {}
             stored = {n: found[keys[n]].text for n in rows if keys[n] in found}
-            if wanted := {n: position for n, position in rows.items() if n not in stored}:
+            for n in rows if found and alone else ():
+                if (row := found.get(alone[n])) and row.created > job.entry.started and not row.failure:
+                    stored[n] = row.text
+            if not is_last_try and (wanted := {n: at for n, at in rows.items() if n not in stored}):
                 bought, run, error = await self._buy(keys, rows, wanted, context)
-        valid = await job.plan.checking(partial(self._valid, stored | bought, rows))
+        valid = (
+            await job.plan.checking(partial(self._valid, texts, rows)) if (texts := stored | bought) else {}
+        )
         for n, value in valid.items():
             pack.deliver(rows[n], value, run if n in bought else None)
+        if is_last_try and not valid:
+            return await self._single.ask(rows[0], context)
         if not valid:
             job.report(error or InvalidOutput("No pack got a valid answer. Try a smaller pack, or none."), [])
         return bool(valid)

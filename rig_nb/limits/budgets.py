@@ -157,7 +157,7 @@ class SoftLimit(Limit):
     def _fits(self, most: float) -> bool:
         """Estimates can be far too low, so each request counts for no less than the dearest so far."""
         left = self.limit - self.spent
-        return self._reserved + most <= left and (self._holders + 1) * self._dearest <= left
+        return not most or (self._reserved + most <= left and (self._holders + 1) * self._dearest <= left)
 
     def settle(self, reserved: float, cost: float) -> None:
         super().settle(reserved, cost)

@@ -19,6 +19,7 @@ from ..inputs.arguments import is_number
 from ..results.dry_run import Forecast
 from ..runtime import cell
 from .budgets import Budget, Limit, SoftLimit
+from .cell_limit import CellLimit
 from .process_budget import process_budget
 
 DEFAULT_CAP = 8192
@@ -32,8 +33,9 @@ def limit_for(budget: float | Budget | None) -> Limit:
     if budget is not None:
         return budget if isinstance(budget, Budget) else Budget(budget)
     running = cell.current()
-    limit: SoftLimit = running.soft_limit or SoftLimit()
+    limit: CellLimit = running.soft_limit or CellLimit(running.token)
     running.soft_limit = limit
+    limit.refresh()
     return limit
 
 

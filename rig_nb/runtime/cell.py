@@ -31,7 +31,7 @@ def current() -> CellRun:
         running.events.register("pre_run_cell", _begin)
         running.events.register("post_run_cell", _end)
         _begin(None)
-    if processes.is_worker() and (told := processes.told()):  # a pool may outlive the cell that made it
+    if processes.is_worker() and (told := processes.told("cell")):  # a pool may outlive the cell that made it
         token, _, name = told.partition(" ")
         if token != state.current.cell.token:
             state.current.cell = CellRun(name=name, token=token)
@@ -57,7 +57,7 @@ def _begin(info: Any) -> None:
     token = request.get("header", {}).get("msg_id") or str(_watched.execution_count)
     state.current.cell = CellRun(id=cell_id, name=name, token=token)
     os.environ[state.CELL_VARIABLE] = f"{token} {name}"
-    processes.tell_workers(f"{token} {name}")
+    processes.tell_workers("cell", f"{token} {name}")
     front_end.follow(_watched)
 
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import state
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     """One request to run a cell. JupyterLab names the cell, and the cells deleted since its last request."""
 
     id: str | None
     cell_id: str | None
     source: str
-    deleted: frozenset[str] = field(default_factory=frozenset)
+    deleted: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, shell: Any) -> Request:
@@ -49,6 +47,7 @@ def follow(shell: Any) -> None:
     request, now = Request.of(shell), state.current
     if request.id != _followed:
         _followed = request.id
-        now.conversations.follow_notebook(request.cell_id, request.deleted)
+        if now.has_conversations:
+            now.conversations.follow_notebook(request.cell_id, request.deleted)
         if (failure := now.last_failure) and failure.cell_id in {request.cell_id, *request.deleted} - {None}:
             now.last_failure = failure._replace(shown=False)

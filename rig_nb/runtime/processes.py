@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import sys
 from contextlib import suppress
 from hashlib import blake2b
 
 _has_told = False
+_messages: dict[str, str] = {}
 
 
 def is_worker() -> bool:
@@ -40,24 +42,26 @@ def family() -> str:
     return blake2b(bytes(current_process().authkey), digest_size=8).hexdigest()
 
 
-def tell_workers(text: str) -> None:
+def tell_workers(subject: str, text: str) -> None:
     """Leave a text for the workers that are running already, which a change to the environment would not reach."""
     global _has_told
-    if not is_worker() and (_has_told or has_company()):
+    _messages[subject] = text
+    if has_started_workers() and not is_worker():
         with suppress(OSError):
             path = _message_path()
             with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                file.write(text)
+                json.dump(_messages, file)
             os.replace(f"{path}.new", path)
             if not _has_told:
                 _has_told = True
                 atexit.register(_remove_message, os.getpid())
 
 
-def told() -> str | None:
-    """In a worker, the last text that was left for it."""
+def told(subject: str) -> str | None:
+    """In a worker, the last text on this subject that was left for it."""
     with suppress(OSError), open(_message_path()) as file:
-        return file.read()
+        text: str | None = json.load(file).get(subject)
+        return text
     return None
 
 

@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 from rig_nb_providers.types.errors import RigError
 
 from ..hints import did_you_mean
+from . import settings
 from .bridge import Work, wait_async
 
 P = ParamSpec("P")
@@ -27,6 +28,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         check_keywords(kwargs)
+        settings.follow_parent()
         try:
             return function(*args, **kwargs)
         except (RigError, KeyboardInterrupt) as error:
@@ -45,6 +47,7 @@ def awaitable(
     @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
         check_keywords(kwargs)
+        settings.follow_parent()
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         try:

@@ -18,6 +18,7 @@ from . import processes, state
 
 CacheMode = Literal["on", "off", "only"]
 _FOR_WORKERS = "RIG_NB_CONFIGURED"  # tells a spawned worker what its parent has configured
+_parents: dict[str, Any] = {}  # the settings of the family's first process, as last heard of
 
 
 def update(settings: dict[str, Any]) -> None:
@@ -34,31 +35,37 @@ def update(settings: dict[str, Any]) -> None:
         registry.allow_providers(settings["allow_providers"])
         settings["allow_providers"] = None if (names := allowed_providers()) is None else sorted(names)
     state.current.settings.update(settings)
-    os.environ[_FOR_WORKERS] = json.dumps(state.current.settings, default=_for_workers)
+    os.environ[_FOR_WORKERS] = text = json.dumps(state.current.settings, default=_for_workers)
+    if not processes.is_worker():
+        _parents.update(json.loads(text))
+        processes.tell_workers("settings", text)
 
 
 def _for_workers(value: object) -> object:
-    """A model object may hold a key, so it is not passed on, and False stands for it."""
-    return False if isinstance(value, Model) else float(value) if isinstance(value, Real) else str(value)
+    """A model object may hold a key, so it is not passed on, and a number stands for it."""
+    return id(value) if isinstance(value, Model) else float(value) if isinstance(value, Real) else str(value)
 
 
-def _inherit() -> None:
-    """A spawned worker starts with none of its parent's memory."""
-    if not processes.is_worker():
-        os.environ.pop(_FOR_WORKERS, None)
-    elif inherited := json.loads(os.environ.get(_FOR_WORKERS, "{}")):
-        state.current.settings.update(inherited)
-        if "allow_providers" in inherited:
-            registry.allow_providers(inherited["allow_providers"])
+def _inherit(text: str) -> None:
+    """Take what the parent has changed since this worker last heard. What the worker set itself otherwise stays."""
+    changed = {name: value for name, value in json.loads(text).items() if _parents.get(name, ...) != value}
+    _parents.update(changed)
+    state.current.settings.update(changed)
+    if "allow_providers" in changed:
+        registry.allow_providers(changed["allow_providers"])
+
+
+def follow_parent() -> None:
+    """A pool may outlive a change to its parent's settings."""
+    if processes.is_worker() and (text := processes.told("settings")):
+        _inherit(text)
 
 
 def resolve(model: str | Model | None) -> Model:
     """The model that a `model=` argument means."""
     if model is None:
-        if state.current.settings.get("model") is False:
-            raise InputError(
-                "The configured model object does not reach a spawned worker. Pass it as model=."
-            )
+        if type(state.current.settings.get("model")) is int:
+            raise InputError("The configured model object does not reach this worker. Pass it as model=.")
         model = (
             state.current.settings.get("model") or os.environ.get("RIG_NB_MODEL") or registry.default_model()
         )
@@ -109,4 +116,7 @@ def home() -> str | Path | None:
     return None if folder.lower() == "none" else folder
 
 
-_inherit()
+if processes.is_worker():  # a spawned one starts with none of its parent's memory
+    _inherit(os.environ.get(_FOR_WORKERS, "{}"))
+else:
+    os.environ.pop(_FOR_WORKERS, None)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from .cell_run import CellFailure, CellRun
-from .conversations import Conversations
 from .processes import is_worker
+
+if TYPE_CHECKING:
+    from .conversations import Conversations
 
 CELL_VARIABLE = "RIG_NB_CELL_RUN"  # tells a spawned worker which run of which cell it works for
 
@@ -20,22 +22,31 @@ def _first_cell() -> CellRun:
     return CellRun(name=name, token=token)
 
 
-@dataclass(slots=True)
 class State:
     """`paused` says, by run id, who is to hear when a run with pending calls is resumed and ends. `in_flight`
     has the keys of the requests under way, each with an event once another request waits for it. `samples` has
     this process's claims on them, by key. `spent` is in dollars, and `budget` limits it once one is configured.
     """
 
-    settings: dict[str, Any] = field(default_factory=dict)
-    cell: CellRun = field(default_factory=_first_cell)
-    last_failure: CellFailure | None = None
-    conversations: Conversations = field(default_factory=Conversations)
-    paused: dict[str, Callable[[Any], None]] = field(default_factory=dict)
-    in_flight: dict[bytes, Any] = field(default_factory=dict)
-    samples: dict[bytes, Any] = field(default_factory=dict)
-    spent: float = 0.0
-    budget: Any = None
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = {}
+        self.cell = _first_cell()
+        self.last_failure: CellFailure | None = None
+        self.paused: dict[str, Callable[[Any], None]] = {}
+        self.in_flight: dict[bytes, Any] = {}
+        self.samples: dict[bytes, Any] = {}
+        self.spent = 0.0
+        self.budget: Any = None
+
+    @cached_property
+    def conversations(self) -> Conversations:
+        from .conversations import Conversations  # loading the extension does not wait for this
+
+        return Conversations()
+
+    @property
+    def has_conversations(self) -> bool:
+        return "conversations" in vars(self)
 
 
 current = State()

@@ -1,4 +1,4 @@
-"""The background loop, and work under way on it."""
+"""Work under way on the background loop."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import asyncio
 import atexit
 import os
 import sys
-import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from . import caller
 from .caller import Caller, running_loop
+from .loops import background
 
 T = TypeVar("T")
 
@@ -35,32 +35,11 @@ class Work(Generic[T]):
     stop: Callable[[], bool] | None = None
 
 
-_loop: asyncio.AbstractEventLoop | None = None
-_inherited: list[object] = []
-_starting = threading.Lock()
 landing: set[asyncio.Task[None]] = set()  # stopped work that still has answers in flight
 
 
-def _background_loop() -> asyncio.AbstractEventLoop:
-    global _loop
-    with _starting:
-        if _loop is None:
-            _loop = _new_loop()
-            threading.Thread(target=_loop.run_forever, name="rig-nb", daemon=True).start()
-        return _loop
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        # ipykernel makes the selector loop Windows's default, and that takes only 512 sockets.
-        return asyncio.ProactorEventLoop()
-    import uvloop
-
-    return uvloop.new_event_loop()
-
-
 def is_background_loop() -> bool:
-    return _loop is not None and running_loop() is _loop
+    return background.loop is not None and running_loop() is background.loop
 
 
 def await_landing() -> None:
@@ -78,20 +57,13 @@ def await_landing() -> None:
 
 @atexit.register
 def _close_connections() -> None:
-    if _loop is not None:
+    if loop := background.loop:
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(1)
-
-
-def _forget_loop() -> None:
-    global _loop, _starting
-    _inherited.append(_loop)  # freeing it would take its sockets from the parent's loop too
-    _loop, _starting = None, threading.Lock()
-    landing.clear()
+            asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(1)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)
+    os.register_at_fork(after_in_child=landing.clear)
 
 
 class LoopTask(Generic[T]):
@@ -103,7 +75,7 @@ class LoopTask(Generic[T]):
         self.ended = False
         self.error: BaseException | None = None
         self._caller, self._on_end, self._stop = whose, on_end, work.stop
-        self._loop = _loop or _background_loop()
+        self._loop = background.loop or background.started()
         self._run = work.run
         self._task: asyncio.Task[None] | None = None
 

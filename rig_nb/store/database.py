@@ -19,6 +19,7 @@ from ..results.tables import Row
 from ..runtime import notices, processes, settings, tasks
 from . import files, format
 from .format import connect
+from .locks import KeyLocks
 from .rows import insert
 
 FLUSH_SECONDS = 0.2
@@ -37,6 +38,7 @@ class Database:
         self.known: dict[Hashable, Any] = {}
         self.saved = 0  # answers, by this process
         self.refreshed: dict[bytes, float] = {}  # by key, when the call began that gave it a fresh answer
+        self.locks = KeyLocks(path and path.parent)
         self._complained = False
         self._writing = threading.RLock()
         self._reading = threading.RLock() if path else self._writing
@@ -48,6 +50,7 @@ class Database:
     def _open(self, damage: Exception | None = None) -> None:
         """The wanted file; if that is unusable, a spare one beside it; failing that, memory."""
         self.known = {}
+        self.locks.follow_file()
         if path := self._wanted:
             try:
                 if damage is None:
@@ -159,6 +162,12 @@ class Database:
         if not self._is_woken:
             self._wake()
 
+    def unlock_later(self, key: bytes) -> None:
+        """Free the lock on this key once all that has been put is in the file."""
+        self.locks.done(key)
+        if not self._is_woken:
+            self._wake()
+
     def _wake(self) -> None:
         self._is_woken = True
         self._dirty.set()
@@ -166,6 +175,7 @@ class Database:
     def flush(self) -> bool:
         """Write what is waiting. If that fails it goes on waiting, and is read from memory meanwhile."""
         with self._writing:
+            self.locks.before_write()
             for put_rows in list(self._due):
                 del self._due[put_rows]
                 put_rows()
@@ -181,6 +191,8 @@ class Database:
             except _FAULTS as error:
                 self._complain("written", error)
                 return False
+            finally:
+                self.locks.after_write()
             for table, batch in batches.items():
                 rows = self.unwritten[table]
                 for key, written in batch.items():

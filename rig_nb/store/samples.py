@@ -21,7 +21,7 @@ _QUERY = "SELECT * FROM samples WHERE key = ?"
 
 
 class Claim(NamedTuple):
-    """A row of the table `samples`. `family` is blank until the claim is stored."""
+    """A row of the table `samples`."""
 
     key: bytes
     cell: str
@@ -58,26 +58,35 @@ class Samples:
             return sample
         if processes.is_worker():
             return await asyncio.to_thread(self._draw_among_workers, key, cell.name)
-        # A script that is alone takes its samples in order, and needs no record of that.
-        shared = bool(cell.name) or processes.may_have_workers()
-        family = processes.family() if shared else ""
-        claims = state.current.samples.get(key) or state.current.samples.setdefault(key, _Claims())
+        is_alone = not (cell.name or self._temperature or processes.may_have_workers())
+        if is_alone and key not in state.current.samples:
+            state.current.samples[key] = cell.token  # a script that asks once needs no record on disk
+            return 0
+        family, claims = processes.family(), self._claims(key)
         if claims.next_for is None or claims.next_for[0] is not cell or processes.has_started_workers():
-            stored = map(Claim._make, await self._db.aread(_QUERY, (key,)) if shared else ())
+            stored = map(Claim._make, await self._db.aread(_QUERY, (key,)))
             known = {claim[1:3]: claim for claim in chain(stored, claims.held.values())}
             claims.next_for = (cell, self._in_order(known.values(), family)) if known else None
         sample = next(claims.next_for[1]) if claims.next_for else 0
         claim = claims.held[cell.name, sample] = Claim(key, cell.name, sample, family, cell.token)
-        if shared:
-            self._db.put("samples", claim[:3], claim)
+        self._db.put("samples", claim[:3], claim)
         return sample
 
+    def _claims(self, key: bytes) -> _Claims:
+        claims: _Claims | str | None = state.current.samples.get(key)
+        if not isinstance(claims, _Claims):
+            token, claims = claims, _Claims()
+            state.current.samples[key] = claims
+            if token is not None:
+                first = claims.held["", 0] = Claim(key, "", 0, processes.family(), token)
+                self._db.put("samples", first[:3], first)
+        return claims
+
     def _draw_among_workers(self, key: bytes, name: str) -> int:
-        family = processes.family()
+        # A script that was alone until it forked has its claim only in memory.
+        family, inherited = processes.family(), self._claims(key).held.values()
         with self._db.changing() as connection:
             connection.execute("BEGIN IMMEDIATE")
-            # A script that was alone until it forked has its claims only in memory.
-            inherited = state.current.samples.get(key, _Claims()).held.values()
             stored = map(Claim._make, connection.execute(_QUERY, (key,)))
             known = {claim[1:3]: claim for claim in chain(inherited, stored)}
             sample = next(self._in_order(known.values(), family))
@@ -87,16 +96,14 @@ class Samples:
     def _in_order(self, claims: Iterable[Claim], family: str) -> Iterator[int]:
         """The samples that this cell run may take: those that the cell had before, then the lowest free ones."""
         name, token = self._cell.name, self._cell.token
-        ours = [claim for claim in claims if claim.family in (family, "") or claim.cell == name]
-        live = [claim for claim in ours if claim.family in (family, "")]
+        ours = [claim for claim in claims if claim.family == family or claim.cell == name]
+        live = [claim for claim in ours if claim.family == family]
         drawn = {claim.sample for claim in live if claim.cell == name and claim.cell_run == token}
         taken = {claim.sample for claim in live if claim.cell != name}
         if self._temperature is None and taken == {0}:
             taken.clear()
         # What this family gave the cell stays the cell's. What an earlier kernel gave it may be taken by now.
-        before = {
-            c.sample for c in ours if c.cell == name and (c.family in (family, "") or c.sample not in taken)
-        }
+        before = {c.sample for c in ours if c.cell == name and (c.family == family or c.sample not in taken)}
         passed = before | taken
         return chain(sorted(before - drawn), (sample for sample in count() if sample not in passed))
 
@@ -106,9 +113,10 @@ class Samples:
         if self._temperature == 0 or name is None:
             return
         claims = state.current.samples.get(key)
-        family = processes.family() if name or processes.may_have_workers() else ""
-        freed = Claim(key, name, sample, family, "freed")
+        if isinstance(claims, str):
+            del state.current.samples[key]
+            return
+        freed = Claim(key, name, sample, processes.family(), "freed")
         if claims:
             claims.held[name, sample], claims.next_for = freed, None
-        if family:
-            self._db.put("samples", freed[:3], freed)
+        self._db.put("samples", freed[:3], freed)

@@ -8,11 +8,11 @@ from support.books import Books
 from support.interrupts import until
 
 import rig_nb as rig
-from rig_nb.runtime import bridge, cell, state, tasks
+from rig_nb.runtime import bridge, cell, loops, state
 
 
 def test_an_interrupt_just_as_work_begins_ends_that_work(monkeypatch):
-    began, ended, loop = threading.Event(), threading.Event(), tasks._background_loop()
+    began, ended, loop = threading.Event(), threading.Event(), loops.background.started()
     hand_over = loop.call_soon_threadsafe
 
     def interrupted(*arguments):

@@ -5,6 +5,7 @@ import sys
 from itertools import count
 
 import pytest
+from support.kernel import Kernel
 from support.server import Say
 
 HEAD = """
@@ -101,3 +102,58 @@ def test_workers_that_outlive_a_cell_replay_when_it_is_run_again(server, kernel,
     for _ in range(3):
         kernel.run("answers = list(pool.map(ask, range(8)))", cell_id="second")
         assert (kernel.value("len(answers)"), len(server.requests)) == (8, 8)
+
+
+def test_workers_replay_although_the_kernel_only_imported_the_package(server, tmp_path):
+    kernel = Kernel(tmp_path, {})
+    try:
+        kernel.run(
+            "import multiprocessing, rig_nb as rig\ndef ask(n): return rig.prompt(str(n), 'gpt-4o').text"
+        )
+        kernel.run("pool = multiprocessing.get_context('fork').Pool(2)", cell_id="first")
+        for _ in range(3):
+            kernel.run("answers = pool.map(ask, range(4))", cell_id="second")
+            assert (kernel.value("len(answers)"), len(server.requests)) == (4, 4)
+    finally:
+        kernel.close()
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    "call", ["rig.prompt(str(n), priced())", "rig.generate([f'{n} {m}' for m in range(3)], model=priced())"]
+)
+def test_workers_share_the_default_limit(script, server, start, call):
+    server.answer = lambda _: Say("Yes", usage=(10, 500), delay=0.05)  # $0.50
+    work = f"def work(n):\n try: {call.replace('priced()', 'priced(), max_tokens=500')}\n except rig.RigError: pass"
+    script(work, f"work(-1); in_pool(work, range(60), {start!r})")
+    assert 14 <= len(server.requests) <= 28  # the others' notes are a moment behind; each alone would make 40
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn", "forkserver"])
+def test_a_later_setting_binds_the_workers_that_are_running_already(script, server, start):
+    work = """
+def work(n): return outcome(lambda: rig.prompt(str(n), priced()))
+def main(start):
+    import multiprocessing
+    with multiprocessing.get_context(start).Pool(1) as pool:
+        said = [pool.apply(work, [1])]
+        rig.configure(allow_providers=["local"])
+        said += [pool.apply(work, [2]), *in_pool(work, [3], start)]
+        rig.configure(allow_providers=None)
+        print(*said, pool.apply(work, [4]))
+"""
+    server.answer = lambda _: "Yes"
+    assert script(work, f"main({start!r})") == "Yes InputError InputError Yes"
+    assert server.texts == ["1", "4"]
+
+
+@pytest.mark.parametrize("temperature", [None, 1])
+def test_samples_drawn_before_multiprocessing_was_imported_are_not_a_spawned_workers(
+    script, server, temperature
+):
+    numbers = count(1)
+    server.answer = lambda _: f"answer {next(numbers)}"
+    work = f"def work(_): return rig.prompt('Pick.', 'gpt-4o', temperature={temperature}).text"
+    for _ in range(2):
+        assert script(work, "print(len({work(0), work(0), *in_pool(work, range(4), 'spawn')}))") == "6"
+    assert len(server.requests) == 6

@@ -254,6 +254,16 @@ async def test_a_probe_tells_a_refusal_from_a_failure(serve):
     assert await endpoint.probe("/200", versioned=False) == ["/200"]
 
 
+async def test_a_probe_waits_for_a_server_that_is_loading_its_model(serve):
+    replies = [({"error": {"message": "Loading model"}}, 503), ({"data": ["new"]}, 200)]
+
+    async def reply(request):
+        value, status = replies.pop(0)
+        return web.json_response(value, status=status)
+
+    assert await at(await serve(reply) / "v1").endpoint.probe("/models") == {"data": ["new"]}
+
+
 def many(endpoint, count, body=b"{}"):
     endpoint.pacer_for("").expect(count)
     return asyncio.gather(

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import suppress
 
 import dask.dataframe as dd
@@ -5,6 +7,7 @@ import pandas as pd
 from support.server import Fail
 
 import rig_nb as rig
+from rig_nb.dask.partition_budget import PartitionBudget
 
 
 def test_a_partition_that_is_computed_again_counts_the_attempts_that_may_have_been_billed(server):
@@ -16,3 +19,18 @@ def test_a_partition_that_is_computed_again_counts_the_attempts_that_may_have_be
         with suppress(rig.ExtractionStopped):
             lazy.compute(scheduler="sync")
     assert 0 < len(server.requests) * 0.02 <= 0.2
+
+
+def test_a_worker_that_is_killed_leaves_a_note_of_all_that_it_reserved(server):
+    code = """
+import os, rig_nb as rig
+from rig_nb.dask.partition_budget import PartitionBudget
+from rig_nb.runtime import bridge
+budget = PartitionBudget(1, "part")
+for _ in range(3):
+    if not budget.try_reserve(0.2):
+        bridge.wait(bridge.Work(lambda: budget.reserve(rig.model("gpt-4o"), 0.2, float)))
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert 0.6 <= PartitionBudget(1, "part").spent < 0.66

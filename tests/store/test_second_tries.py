@@ -1,5 +1,6 @@
 """Replay and payment where two features meet: fallbacks, `fresh`, hooks, packs, interrupts and exports."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -152,3 +153,14 @@ def test_an_export_says_which_samples_are_each_cells(server, tmp_path, monkeypat
     rig.configure(home=tmp_path / "elsewhere", cache="only")
     rig.cache.load(tmp_path / "answers.sqlite")
     assert in_cell("kept") == shown
+
+
+def test_a_packed_job_waits_for_the_rows_that_an_interrupted_job_asked_alone(books):
+    def run(pack):
+        return rig.extract(ROWS, "n int", model=books.model(), pack=pack, concurrency=8)
+
+    books.hold.clear()
+    with interrupted_when(lambda: books.waiting == len(ROWS)):
+        run(None)
+    threading.Timer(0.3, books.hold.set).start()
+    assert (set(run(len(ROWS) - 1).rig_status), books.requests) == ({"ok"}, len(ROWS))

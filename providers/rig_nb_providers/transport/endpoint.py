@@ -35,7 +35,8 @@ T = TypeVar("T")
 
 MAX_RETRIES = 4
 _PROBE_SECONDS = 300  # a server with one thread answers a probe only after the requests ahead of it
-_QUICK_SECONDS = 3
+_PROBE_CONNECT_SECONDS = 3
+_LOADING_SECONDS = 0.5
 _BETAS = "anthropic-beta"
 
 # The endpoints that were pickled here, by the random handle that each pickle carries in place of its secrets.
@@ -188,10 +189,10 @@ class Endpoint:
         )
 
     async def probe(self, path: str, body: bytes | None = None, *, versioned: bool = True) -> Any:
-        """The JSON at a path, from one quick request that is neither paced nor retried. With a body, it is a POST.
+        """The JSON at a path, from a request that is neither paced nor retried. With a body, it is a POST.
 
-        It is `{}` if the server refuses, and None if the server is down, slow or says something else. Without
-        `versioned`, the path is taken from above a base URL's "/v1".
+        It is `{}` if the server refuses, and None if the server is down or says something else. One that is
+        busy, or loading a model, is waited for. Without `versioned`, the path is taken from above a base URL's "/v1".
         """
         require_allowed(self.spec.name)
         method, url, pool = "GET" if body is None else "POST", self._url(path), current_pool()
@@ -199,16 +200,22 @@ class Endpoint:
             url = self.address._replace(root=self.address.root.removesuffix("/v1")).url(path)
         host = await pool.wait(self._route.origin, 0, urgent=True)
         timer = Timer(Timers(), None, None, 0)
+        http = self._http if self.transport else AiohttpTransport(_PROBE_CONNECT_SECONDS)
         try:
-            async with asyncio.timeout(_QUICK_SECONDS):
+            async with asyncio.timeout(self.timeout or _PROBE_SECONDS):
                 sent = self._merge(await self.credentials.fetch(method, url, body))
-                reply = await self._http.send(host, method, url, sent, body)
-                try:
-                    if 200 <= reply.status < 300:
-                        return parse_json(await Body(reply, timer).rest())
-                    return {} if 400 <= reply.status < 500 else None
-                finally:
-                    await reply.close()
+                while True:
+                    reply = await http.send(host, method, url, sent, body)
+                    try:
+                        if 200 <= reply.status < 300:
+                            return parse_json(await Body(reply, timer).rest())
+                        if 400 <= reply.status < 500:
+                            return {}
+                        if "loading model" not in str(await Body(reply, timer).error_body()).lower():
+                            return None
+                    finally:
+                        await reply.close()
+                    await asyncio.sleep(_LOADING_SECONDS)
         except (ProviderError, TimeoutError, ValueError):
             return None
         except Exception as error:

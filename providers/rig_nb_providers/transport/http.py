@@ -71,10 +71,10 @@ def _payload(body: bytes | None) -> aiohttp.Payload | None:
 class AiohttpTransport:
     """Sends to one origin, through the running loop's shared pool of connections."""
 
-    def __init__(self) -> None:
+    def __init__(self, connect_seconds: float = CONNECT_SECONDS) -> None:
         # `connect` also covers finding the address, and a proxy's tunnel.
         self._timeout = aiohttp.ClientTimeout(
-            total=None, connect=4 * CONNECT_SECONDS, sock_connect=CONNECT_SECONDS
+            total=None, connect=4 * connect_seconds, sock_connect=connect_seconds
         )
         self._route: tuple[URL | None, SSLContext | bool] | None = None
 
