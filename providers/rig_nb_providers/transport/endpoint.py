@@ -30,6 +30,7 @@ from .pacing import Pacer, pacer_for
 from .pool import Host, current_pool
 from .retries import KeyRenewed, Route, log, retry
 from .timeouts import Timer, Timers
+from .turnstile import CROWD
 
 T = TypeVar("T")
 
@@ -135,6 +136,8 @@ class Endpoint:
                     answer = Body(reply, timer)
                     try:
                         pacer.read_rate_limits(reply.headers)
+                        if pacer.in_flight > CROWD:
+                            await pacer.turnstile.wait()
                         if 200 <= reply.status < 300:
                             return await read(answer)
                         raise classify(self.spec.name, reply.status, await answer.error_body(), reply.headers)

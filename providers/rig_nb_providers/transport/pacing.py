@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from ..types.durations import parse_duration
 from .timeouts import Timers
+from .turnstile import Turnstile
 
 FIRST_WINDOW = 16
 GROWTH = 3  # places that a prompt answer adds, until the server first pushes back
@@ -44,7 +45,7 @@ class Pacer:
     def __init__(self) -> None:
         self.window = FIRST_WINDOW
         self.in_flight = 0
-        self.timers = Timers()
+        self.timers, self.turnstile = Timers(), Turnstile()
         self.rejected_share = 0.0
         self.probes = 0
         self._in_jobs = self._most_in_flight = 0
