@@ -99,9 +99,10 @@ class Replay:
             return {}
         keys = list(keys)
         found = await answers.load(self.db, keys, whole=whole)
-        for key, row in list(found.items()) if found else ():
-            if (row.finish_reason == FAILED or row.model != self._authors[0]) and not self._stands(row):
-                del found[key]
+        own = self._authors[0]
+        for row in [row for row in found.values() if row.finish_reason == FAILED or row.model != own]:
+            if not self._stands(row):
+                del found[row.key]
         if self._fallback:
             asked = {fallback_key(key, self._fallback_identity): key for key in keys if key}
             for stored_under, row in (await answers.load(self.db, asked, whole=whole)).items():

@@ -58,7 +58,7 @@ class Records:
         self.quoted = [field for field in schema.fields if _holds_quotes(field)]
         self.evidenced = [field for field in schema.fields if evidence and not _holds_quotes(field)]
         self.needs_source = bool(self.quoted or evidence)
-        self._plain = not (many or self.needs_source)
+        self.is_plain = not (many or self.needs_source)
 
         self.evidence_key = "evidence"
         while any(field.keys[:1] == (self.evidence_key,) for field in schema.fields):
@@ -71,7 +71,7 @@ class Records:
         self, answer_text: str, source: RowText = None, final: bool = True, attached: bool = False
     ) -> Any:
         """Raises InvalidAnswer, also for a value without evidence unless this is the `final` attempt."""
-        if self._plain:
+        if self.is_plain:
             return self.schema.parse(answer_text, lambda words: _Row(source, attached).has(words))
         return self.read_data(find_json(answer_text), source, final, attached)
 
@@ -101,7 +101,7 @@ class Records:
         if self.many:
             about = "One entry for each that the text has, in order; empty if it has none."
             record = object_of({RECORDS: {"type": "array", "description": about, "items": record}})
-        return one if self._plain else {**record, **definitions}
+        return one if self.is_plain else {**record, **definitions}
 
     def _with_evidence(self, record: Json) -> Json:
         quotes = object_of(

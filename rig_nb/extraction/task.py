@@ -49,6 +49,8 @@ class ExtractTask(FrameTask):
         super().__init__(data, template, self.schema.columns, hints=hints, many=many, **options)
         self.identity = " ".join(["extract", *["many"] * bool(many), *["evidence"] * bool(evidence)])
         self.runs_user_code = self.schema.runs_user_code
+        # A frame needs only the fields. As a dict they take half the memory, and are no work for the collector.
+        self._keeps_dicts = self.records.is_plain and self.schema.is_plain_model and len(self.rows) > 1
         if examples is not None:
             rows = self.example_rows(frame := as_frame(examples))
             self.examples = exchanges(rows, example_answers(self.records, frame, rows.sources(0, len(rows))))
@@ -91,9 +93,15 @@ class ExtractTask(FrameTask):
         return RowAnswer(instructions=wording, schema=self.records.prompt_schema, member=member)
 
     def read(self, answer: str, position: int, final: bool, attached: bool) -> Any:
-        return self.records.read(
+        value = self.records.read(
             answer, lambda: self.rows.sources(position, position + 1)[0], final, attached
         )
+        return vars(value) if self._keeps_dicts else value
+
+    def read_flawless(self, answers: Sequence[str]) -> list[Any]:
+        if not self.records.is_plain or type(self).read is not ExtractTask.read:
+            return super().read_flawless(answers)
+        return self.schema.parse_flawless(answers, as_dicts=self._keeps_dicts)
 
     def same(self, first: Any, second: Any) -> bool:
         """Quotes may differ where the values that they support do not."""

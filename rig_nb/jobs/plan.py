@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import count
 from statistics import fmean, median
 from typing import NamedTuple, TypeVar
 
@@ -25,7 +26,7 @@ from .task import Task, message_for
 
 T = TypeVar("T")
 
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 500
 _FILES_AT_ONCE = 8
 _TEXTS_AT_ONCE = 256
 _FILES_SAMPLED = 16
@@ -184,16 +185,17 @@ class JobPlan:
             outcomes.ok,
             outcomes.statuses,
         )
-        for position, key in enumerate(keys, start):
-            row = stored.get(key) if key else None
+        answers: list[StoredAnswer | None] = list(map(stored.get, keys))  # type: ignore[arg-type]
+        values = self._task.read_flawless([row.text if row else "" for row in answers])
+        for position, row, value in zip(count(start), answers, values, strict=False):
             if row is None or not row.text or statuses[position] != "pending":
                 continue
-            try:
-                outcomes.succeed(
-                    position, read(row.text, position, final, attached and bool(rows.attachments(position)))
-                )
-            except InvalidAnswer:
-                continue
+            if value is None:
+                try:
+                    value = read(row.text, position, final, attached and bool(rows.attachments(position)))
+                except InvalidAnswer:
+                    continue
+            outcomes.succeed(position, value)
             if row.model != own:
                 outcomes.by_fallback += 1
             if outcomes.details is not None:

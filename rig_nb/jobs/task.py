@@ -70,6 +70,10 @@ class Task(ABC):
     def read(self, answer: str, position: int, final: bool, attached: bool) -> Any:
         """The value in a row's answer. Raises InvalidAnswer; unless this is the `final` try, it is asked again."""
 
+    def read_flawless(self, answers: Sequence[str]) -> list[Any]:
+        """A short cut for many stored answers: what `read` gives for each, or None where `read` must be asked."""
+        return [None] * len(answers)
+
     def same(self, first: Any, second: Any) -> bool:
         """Whether two values from `read` are the same answer."""
         return bool(first == second)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -29,6 +30,7 @@ class Schema(ABC):
     """
 
     runs_user_code = False  # whether validating calls the user's own functions
+    is_plain_model = False  # whether a value is an object whose `vars` has all of its columns
 
     def __init__(self, name: str, described: Json, unaliased: Json) -> None:
         self.name = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:64] or "answer"
@@ -45,6 +47,13 @@ class Schema(ABC):
     def parse(self, text: str, in_source: InSource = unseen_source) -> Any:
         """The value in a model's answer. Raises InvalidAnswer."""
         return self.validate(find_json(text), (), in_source)
+
+    def parse_flawless(self, texts: Sequence[str], *, as_dicts: bool) -> list[Any]:
+        """For many answers at once: the value in each that is flawless, and None where `parse` must look closer.
+
+        `as_dicts` is for a schema that `is_plain_model`.
+        """
+        return [None] * len(texts)
 
     def validate(self, data: Any, where: Location = (), in_source: InSource = unseen_source) -> Any:
         """The value in decoded JSON. `where` is its place in a larger answer, for the error."""

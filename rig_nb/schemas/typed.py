@@ -6,12 +6,14 @@ import json
 import re
 import sys
 import typing
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
+from itertools import repeat
 from typing import Any
 
 import typing_extensions
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
 
@@ -68,6 +70,14 @@ class TypedSchema(Schema):
             written = adapter.json_schema(schema_generator=_Generator, by_alias=False, mode="serialization")
             self.columns = with_computed(self.fields, flatten(written, written))
         self.runs_user_code = _runs_user_code(adapter.core_schema)
+        is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+        self.is_plain_model = is_model and not (
+            self.runs_user_code
+            or self.columns is not self.fields
+            or annotation.__pydantic_root_model__
+            or self.wrapped
+            or not all(field.path for field in self.fields)
+        )
         self._validate_json = adapter.validator.validate_json
         nodes = list(walk(described))
         loopholes = "|".join(sorted({pattern for node in nodes for pattern in _loopholes(node, described)}))
@@ -87,6 +97,27 @@ class TypedSchema(Schema):
             except Exception:
                 pass
         return super().parse(text, in_source)
+
+    def parse_flawless(self, texts: Sequence[str], *, as_dicts: bool) -> list[Any]:
+        values: list[Any] = [None] * len(texts)
+        if not self._quick or self.runs_user_code or not texts:
+            return values
+        # One look at them all together usually finds no doubt, and saves a look at each.
+        repeats_a_key = any(max(map(str.count, texts, repeat(key))) > 1 for key in self._keys)
+        has_doubts = (
+            repeats_a_key
+            or may_need_source(" ".join(texts))
+            or (self._loophole and any(map(self._loophole, texts)))
+        )
+        validate = self._validate_json
+        for at, text in enumerate(texts):
+            if text and not (has_doubts and self._is_doubtful(text)):
+                try:
+                    value = validate(text, strict=True, extra="forbid")
+                except Exception:
+                    continue
+                values[at] = value.__dict__ if as_dicts else value
+        return values
 
     def _is_doubtful(self, text: str) -> bool:
         repeats_a_key = max(map(text.count, self._keys)) > 1

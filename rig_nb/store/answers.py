@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rig_nb_providers.types.costs import total_cost
@@ -75,6 +77,9 @@ class StoredAnswer(NamedTuple):
         )
 
 
+_as_answer = partial(tuple.__new__, StoredAnswer)  # also of a row that was not read whole
+
+
 def save(
     db: Database,
     key: bytes,
@@ -129,6 +134,7 @@ async def load(
         )
     if not (rows or newest):
         return {}
-    found = {row[0]: StoredAnswer(*row) for row in rows + newest}
+    rows += newest
+    found = dict(zip(map(itemgetter(0), rows), map(_as_answer, rows), strict=True))
     used_keys.extend(b"".join(found))
     return found
