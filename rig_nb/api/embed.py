@@ -65,7 +65,8 @@ def _work(
 ) -> Work[NDArray[np.float32]]:
     if getattr(texts, "ndim", 1) != 1 or not isinstance(texts, Iterable):
         raise InputError('rig.embed takes a list or one column of texts, such as df["text"].')
-    cells = map(cell_text, [texts] if isinstance(texts, str) else texts)
+    listed = [texts] if isinstance(texts, str) else texts.tolist() if hasattr(texts, "tolist") else texts
+    cells = map(cell_text, listed)
     cleaned = [well_formed(text) if text.strip() else None for text in cells]
     job = EmbeddingJob(
         for_embedding(settings.resolve(model)), cleaned, params=params, fresh=fresh, limit=limit_for(budget)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Literal
 
@@ -19,6 +20,8 @@ from ..store.database import Database, database
 from ..store.rows import TEXT_COLUMNS
 
 When = str | timedelta | date
+
+_COSTS = ("run", "requests", "unknown", "known_cost_usd")
 
 
 @public
@@ -58,7 +61,7 @@ def runs(by: Literal["run", "turn"] = "run", *, since: When | None = None) -> pd
         turns = _table(db, "turns", TURN_COLUMNS, of_these, value)
         return frame[["run", "time", "kind"]].merge(turns.sort_values("turn", kind="stable"), on="run")
     # The ledger also has what landed after a run had ended.
-    spent = _table(db, "ledger", LEDGER_COLUMNS, of_these, value).groupby("run", sort=False)
+    spent = _table(db, "ledger", LEDGER_COLUMNS, of_these, value, _COSTS).groupby("run", sort=False)
     sums = (
         spent[["requests", "unknown", "known_cost_usd"]]
         .sum()
@@ -125,10 +128,14 @@ def moment(when: When) -> float:
         ) from None
 
 
-def _table(db: Database, table: str, columns: list[str], where: str, value: object) -> pd.DataFrame:
-    """The matching rows in the file, and all that could not be written to it."""
+def _table(
+    db: Database, table: str, columns: list[str], where: str, value: object, only: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The matching rows in the file, and all that could not be written to it. Only some columns may be wanted."""
     unwritten = list(db.unwritten[table].copy().values())
     texts = TEXT_COLUMNS.get(table, ())
+    if only and not unwritten:
+        columns = list(only)
     selected = [
         f"iif(typeof({name}) = 'blob', (SELECT text FROM texts WHERE digest = {table}.{name}), {name})"
         if name in texts

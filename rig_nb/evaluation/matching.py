@@ -61,7 +61,9 @@ class Vocabulary:
         if type(cell) is str and (known := self._by_text.get(cell)) is not None:
             return known
         try:
-            code = self._numbers.setdefault(self._key(self.field, self._parser.parse(cell)), len(self.names))
+            is_parsed = type(cell) is int and self.field.kind == "int" and abs(cell) < 1 << 63
+            key = cell if is_parsed else self._key(self.field, self._parser.parse(cell))
+            code = self._numbers.setdefault(key, len(self.names))
         except ValueError as reason:
             code = self._numbers.setdefault(("misfit", folded(cell_text(cell))), len(self.names))
             self.misfits[code] = str(reason)

@@ -7,7 +7,12 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.int64]
 
 _MARKS = "\"'`´‘’‚‛“”„‟«»‹›′″"
 _DASHES = "‐‑‒–—―−"
@@ -81,20 +86,21 @@ class Source:
 
     def _look_up(self, wanted: str) -> Iterator[int]:
         """What `_scan` finds in the squeezed text, by way of the quote's rarest pair of words."""
-        terms = list(_terms(wanted))
-        term, offset = min(terms, key=lambda each: len(self._index.get(each[0], ())))
-        starts = (place - offset for place in islice(self._index.get(term, ()), _MAX_TRIES))
+        (hashes, offsets), (known, places) = _terms(wanted), self._index
+        firsts, lasts = known.searchsorted(hashes), known.searchsorted(hashes, "right")
+        rarest = (lasts - firsts).argmin()
+        starts = (places[firsts[rarest] : lasts[rarest]][:_MAX_TRIES] - offsets[rarest]).tolist()
         text = self._squeezed
         return (
             at for at in starts if at >= 0 and text.startswith(wanted, at) and _is_whole(text, at, wanted)
         )
 
     @cached_property
-    def _index(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
-        for term, start in _terms(self._squeezed):
-            index.setdefault(term, []).append(start)
-        return index
+    def _index(self) -> tuple[Numbers, Numbers]:
+        """The text's terms, sorted by their hashes."""
+        hashes, starts = _terms(self._squeezed)
+        order = hashes.argsort(kind="stable")
+        return hashes[order], starts[order]
 
     @cached_property
     def _squeezed(self) -> str:
@@ -115,11 +121,13 @@ class Source:
         return position + removed[bisect_right(ends, position) - 1]
 
 
-def _terms(text: str) -> Iterator[tuple[str, int]]:
-    """Each word, number or other character, then each pair of neighbours, with where it starts."""
-    spans = [token.span() for token in _TOKEN.finditer(text.translate(_CLASSES))]
-    yield from ((text[start:end], start) for start, end in spans)
-    yield from ((text[start:end], start) for (start, _), (_, end) in pairwise(spans))
+def _terms(text: str) -> tuple[Numbers, Numbers]:
+    """The hash of each word, number or other character, then of each pair of neighbours; and where each starts."""
+    spans = map(re.Match.span, _TOKEN.finditer(text.translate(_CLASSES)))
+    starts, ends = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 2).T
+    starts, ends = np.concatenate([starts, starts[:-1]]), np.concatenate([ends, ends[1:]])
+    terms = map(text.__getitem__, map(slice, starts.data, ends.data))
+    return np.fromiter(map(hash, terms), np.int64, len(starts)), starts
 
 
 def _scan(text: str, quote: str) -> Iterator[int]:

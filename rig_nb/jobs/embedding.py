@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +37,7 @@ from .lease import POLL_SECONDS, Lease
 
 _FLOAT = np.dtype("<f4")
 _BATCHES_IN_A_BUDGET = 8  # batches are kept so small that this many fit in what is left
-_LEASED = 32_768  # texts at a time
-
-
-class _Text(NamedTuple):
-    keys: tuple[bytes]
+_LEASED = 250_000  # texts at a time
 
 
 class EmbeddingJob:
@@ -118,17 +113,17 @@ class EmbeddingJob:
         usual = sum(len(text.encode()) for text in missing.values()) / len(missing) / BYTES_PER_TOKEN
         await limiter.confirm_estimate([Forecast(model, Usage(math.ceil(usual)), len(missing))])
         self._had, self._wanted = len(self._vectors), len(missing)
-        left = deque(missing)
-        with closing(Lease(self._replay, model, self._entry.started)) as lease:
+        left = list(missing)
+        lease: Lease[bytes] = Lease(self._replay, model, self._entry.started, lambda key: (key,))
+        with closing(lease):
             while left:
                 self._check_stopped()
-                wanted, saved = [_Text((left.popleft(),)) for _ in range(min(_LEASED, len(left)))], db.saved
-                free, held = await lease.take(wanted, ())
-                left.extend(text.keys[0] for text in held)
-                keys = [text.keys[0] for text in free]
+                saved = db.saved
+                free, held = await lease.take(left[:_LEASED], ())
+                left = [*left[_LEASED:], *held]
                 if db.saved != saved:  # another process has been at work
-                    await self._load([*keys], [*keys])
-                if keys := [key for key in keys if key not in self._vectors]:
+                    await self._load([*free], [*free])
+                if keys := [key for key in free if key not in self._vectors]:
                     await self._ask(keys, [missing[key] for key in keys])
                 elif not free:
                     await asyncio.sleep(POLL_SECONDS)
@@ -149,12 +144,11 @@ class EmbeddingJob:
 
         def landed(start: int, vectors: Sequence[Any], _: Usage) -> None:
             now, model_id = time.time(), model.id
+            rest = answers.StoredAnswer(b"", model_id, now, "", b"", "embedding")[5:]
             for key, vector in zip(keys[start : start + len(vectors)], vectors, strict=True):
                 data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
                 if self._mode == "on":
-                    answers.keep(
-                        self._db, tuple(answers.StoredAnswer(key, model_id, now, "", data, "embedding"))
-                    )
+                    answers.keep(self._db, (key, model_id, now, "", data, *rest))
             self._done, self.progress = (len(self._vectors) - self._had) / self._wanted, None
             self._entry.record(self._db, "running")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Literal
 
+from rig_nb_providers.auth import scrubber
 from rig_nb_providers.types.errors import InputError, RigError
 from rig_nb_providers.types.events import Progress
 from rig_nb_providers.types.messages import Message
@@ -150,6 +151,7 @@ class Job:
         return Forecast(self.model, each, requests)
 
     def start(self) -> None:
+        scrubber.refresh()
         self._sending_since = monotonic()
         self.began += self._sending_since - self._planned  # its turn may have come only after other jobs
         self.policy.start(self.outcomes)

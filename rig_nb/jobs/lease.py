@@ -7,11 +7,13 @@ which the system frees if that process is killed.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence, Set
 from contextlib import asynccontextmanager, closing
 from hashlib import blake2b
+from itertools import chain
+from operator import attrgetter
 from time import time
-from typing import Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from rig_nb_providers.types.info import FREE
 from rig_nb_providers.types.model import Model
@@ -22,6 +24,7 @@ from ..store import notes
 from ..store.keys import KEY_BYTES
 from ..store.log import kernel_id, new_run_id
 from ..store.rows import insert
+from .executor import Request
 from .job import Job
 
 POLL_SECONDS = 0.5
@@ -30,24 +33,19 @@ _KEPT_SECONDS = 24 * 3600  # an ended lease tells later jobs that their plan may
 _KIND = "lease"
 
 
-class Keyed(Protocol):
-    @property
-    def keys(self) -> Sequence[bytes]: ...
+T = TypeVar("T")
 
 
-T = TypeVar("T", bound=Keyed)
+class Lease(Generic[T]):
+    """`planned` is the time at which its holder began to look for stored answers. `keys_of` gives the keys that a
+    piece of its work covers."""
 
-
-class Lease:
-    """`planned` is the time at which its holder began to look for stored answers."""
-
-    def __init__(self, replay: Replay, model: Model, planned: float) -> None:
+    def __init__(
+        self, replay: Replay, model: Model, planned: float, keys_of: Callable[[T], Sequence[bytes]]
+    ) -> None:
+        self._keys_of = keys_of
         self._db, self._planned, self._name = replay.db, planned, new_run_id()
         self._is_needed = self._was_needed = replay.reads and replay.writes and model.info.prices != FREE
-
-    @classmethod
-    def of(cls, job: Job) -> Lease:
-        return cls(job.context.replay, job.model, job.entry.started)
 
     async def take(self, wanted: Sequence[T], in_flight: Iterable[T]) -> tuple[Sequence[T], Sequence[T]]:
         """Split `wanted` into those that may be sent and those that another process holds.
@@ -78,9 +76,20 @@ class Lease:
             if others:
                 self._db.saved += 1  # rows that were missing when the job was planned may be stored now
             live = bytes.fromhex("".join(keys for name, keys in others if keys and self._is_alive(name)))
-            free, held = _apart(wanted, {live[at : at + KEY_BYTES] for at in range(0, len(live), KEY_BYTES)})
-            keys = b"".join([key for request in (*in_flight, *free) for key in request.keys]).hex()
+            free, held = self._apart(
+                wanted, {live[at : at + KEY_BYTES] for at in range(0, len(live), KEY_BYTES)}
+            )
+            keys = b"".join(chain.from_iterable(map(self._keys_of, chain(in_flight, free)))).hex()
             insert(connection, "notes", [(_KIND, self._name, keys, now)])
+        return free, held
+
+    def _apart(self, work: Sequence[T], taken: Set[bytes]) -> tuple[Sequence[T], list[T]]:
+        if not taken:
+            return work, []
+        free: list[T] = []
+        held: list[T] = []
+        for piece in work:
+            (free if taken.isdisjoint(self._keys_of(piece)) else held).append(piece)
         return free, held
 
     def _is_alive(self, name: str) -> bool:
@@ -102,20 +111,14 @@ def _lock_of(name: str) -> bytes:
     return blake2b(name.encode(), digest_size=KEY_BYTES).digest()
 
 
+def lease_for(job: Job) -> Lease[Request]:
+    return Lease(job.context.replay, job.model, job.entry.started, attrgetter("keys"))
+
+
 @asynccontextmanager
-async def leased(job: Job, request: Keyed) -> AsyncIterator[None]:
+async def leased(job: Job, request: Request) -> AsyncIterator[None]:
     """A lease of its own, for a request whose key was not known when its slice was leased."""
-    with closing(Lease.of(job)) as lease:
+    with closing(lease_for(job)) as lease:
         while not (await lease.take([request], ()))[0]:
             await asyncio.sleep(POLL_SECONDS)
         yield
-
-
-def _apart(requests: Sequence[T], taken: Collection[bytes]) -> tuple[Sequence[T], list[T]]:
-    if not taken:
-        return requests, []
-    free: list[T] = []
-    held: list[T] = []
-    for request in requests:
-        (held if any(key in taken for key in request.keys) else free).append(request)
-    return free, held

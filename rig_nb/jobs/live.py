@@ -12,7 +12,7 @@ from rig_nb_providers.types.errors import ProviderError, RigError
 
 from .executor import Request, Sender
 from .job import Job
-from .lease import POLL_SECONDS, Lease
+from .lease import POLL_SECONDS, lease_for
 
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
@@ -45,7 +45,7 @@ class Live(Sender):
         self._unleased: deque[Request] = deque()
         self._held_by_others: list[Request] = []
         self._in_hand: dict[int, Request] = {}  # by the number of the worker
-        self._lease, self._leasing = Lease.of(job), asyncio.Lock()
+        self._lease, self._leasing = lease_for(job), asyncio.Lock()
         self._slice, self._leased_at = max(_FEWEST_LEASED, self._concurrency or 0), 0.0
         self._workers: list[asyncio.Task[None]] = []
         self._is_restful = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -43,10 +44,14 @@ def runs_panel(*, since: When | None = None) -> RunsPanel:
     >>> panel = rig.runs_panel(since="7d")
     """
     log = runs(since=since).iloc[::-1]
+    unfinished = (log["status"] != "ok") & log["rows"].notna()
+    outcomes = list(map(_outcome, *(log.loc[unfinished, name] for name in ("status", "rows", "text"))))
     listed = log[list(_LISTED)].assign(
-        time=[f"{time.to_pydatetime().astimezone():%Y-%m-%d %H:%M}" for time in log["time"]],
-        status=list(map(_outcome, log["status"], log["rows"], log["text"])),
-        cost_usd=["unknown" if pd.isna(cost) else dollars(cost) for cost in log["cost_usd"]],
+        time=_each_once(
+            log["time"].dt.floor("min"), lambda at: f"{at.to_pydatetime().astimezone():%Y-%m-%d %H:%M}"
+        ),
+        status=log["status"].mask(unfinished, pd.Series(outcomes, log.index[unfinished], dtype=object)),
+        cost_usd=_each_once(log["cost_usd"], lambda cost: "unknown" if pd.isna(cost) else dollars(cost)),
     )
 
     def transcript(position: int) -> Drawable:
@@ -59,9 +64,14 @@ def runs_panel(*, since: When | None = None) -> RunsPanel:
     )
 
 
+def _each_once(column: pd.Series[Any], write: Callable[[Any], str]) -> Any:
+    places, distinct = pd.factorize(column, use_na_sentinel=False)
+    return pd.array(list(map(write, distinct)), dtype="string").take(places)
+
+
 def _outcome(status: str, rows: Any, text: str) -> str:
     """A job that lacks some rows is told by its counts, since "failed" would hide those that it has."""
-    if status == "ok" or pd.isna(rows) or not (counts := _COUNTS.match(text)):
+    if not (counts := _COUNTS.match(text)):
         return status
     done = sum(int(number.replace(",", "")) for number in counts.groups())
     return f"{done:,} of {count(int(rows), 'row')}" if done else status

@@ -6,8 +6,9 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -46,14 +47,14 @@ class Saved(Generic[T]):
     """A list of dataclasses of one type. Each has a note of its own, so a long chat writes only what is new."""
 
     def __init__(self, place: str | None, kind: type[T]) -> None:
-        self._db, self._place, self._adapter = open_store(), place, _adapter(kind)
+        self._db, self._place, self._kind = open_store(), place, cast(Hashable, kind)
         self._written: list[T] = []
 
     def load(self) -> list[T]:
         parts: list[T] = []
         try:
             while self._place and (note := notes.get(self._db, _KIND, f"{self._place} {len(parts)}")):
-                parts += self._adapter.validate_json(note.value)
+                parts += _adapter(self._kind).validate_json(note.value)
         except ValidationError:
             notices.post(
                 "Some of this panel's earlier work could not be read. `%rig runs` still has its answers."
@@ -70,10 +71,11 @@ class Saved(Generic[T]):
             if number >= len(parts):
                 notes.put(self._db, _KIND, f"{self._place} {number}", None)
             elif number >= len(self._written) or parts[number] is not self._written[number]:
-                values = self._adapter.dump_python([parts[number]], mode="json")
+                values = _adapter(self._kind).dump_python([parts[number]], mode="json")
                 notes.put(self._db, _KIND, f"{self._place} {number}", scrub(json.dumps(values)))
         self._written = list(parts)
 
 
+@cache
 def _adapter(kind: Any) -> TypeAdapter[list[Any]]:
     return TypeAdapter(list[kind], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))

@@ -41,10 +41,15 @@ _DTYPES: dict[str, Any] = {
 
 
 def frame(rows: list[Row], columns: list[str]) -> pd.DataFrame:
+    import numpy as np
     import pandas as pd
 
-    table = pd.DataFrame.from_records(rows, columns=columns)
-    return table.astype({name: _DTYPES[name] for name in columns if name in _DTYPES})
+    cells = np.array(rows, object).reshape(len(rows), len(columns)).T
+    table = {}
+    for name, column in zip(columns, cells, strict=True):
+        dtype = _DTYPES.get(name)
+        table[name] = pd.array(column, dtype) if dtype == "Int64" else column.astype(dtype or object)
+    return pd.DataFrame(table, copy=False)
 
 
 usage_row: Callable[[Usage], Row] = attrgetter(*USAGE)

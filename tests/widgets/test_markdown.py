@@ -3,6 +3,7 @@
 import json
 import re
 from html.parser import HTMLParser
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -229,3 +230,35 @@ def test_a_huge_answer_is_whole_and_its_output_close_to_its_size(unit):
     assert bundle["text/html"].count("costs" if "$" in unit else "more") == text.count(unit)
     assert "The end" in bundle["text/html"]
     assert len(json.dumps(bundle)) < 1.6 * len(text)
+
+
+BLOCKS = [
+    "## Title",
+    "Some *words*",
+    "- one\n- two",
+    "- loose",
+    "1. a\n\n   more",
+    "3. b",
+    "> said",
+    "    code",
+]
+BLOCKS += [
+    "```python\nx = 1",
+    "```",
+    "~~~",
+    "- ```\n  inside",
+    "| a |\n|---|\n| 1 | 2 |",
+    "$$\nx\n$$",
+    "===",
+    "#tag",
+]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(BLOCKS), st.sampled_from(["\n", "\n\n", "\n\n\n"])), max_size=12))
+def test_a_text_reads_the_same_in_sections_as_whole(blocks):
+    text = "".join(block + gap for block, gap in blocks)
+    with patch("rig_nb_widgets.markdown._SECTION", len(text)):
+        whole = markdown(text)
+    with patch("rig_nb_widgets.markdown._SECTION", 0):
+        assert markdown(text) == whole

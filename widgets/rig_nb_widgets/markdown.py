@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from rig_nb_providers.auth.scrubber import scrub_piece
+
 from . import elements as el
 from .elements import CELL, ROW, RULE, SCROLL, TABLE, Html, tint
 from .fences import aligned
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
 _JSON = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
 _PIPE = re.compile(r"(?<!\\)\|")
 _LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_SPECIAL = re.compile(r"[^ -#%'-;=?-\[\]-~]")  # all but the ASCII that needs no escaping
+_FRESH_BLOCK = re.compile(r"\n\n(?=[#A-Za-z])")  # nothing but fenced code goes on past this
+_SECTION = 500  # characters
 _MAX_NESTING = 24
 
 _HEADING = "font-weight:600;line-height:1.3;margin:14px 0 6px;font-size:"
@@ -49,10 +54,25 @@ def markdown(text: str) -> Html:
     if is_json(text):
         return el.code_block(coloured(text.strip(), "json"))
     lifted, formulas = lift(aligned(text))
-    tokens = _parser("://" in text).parse(lifted)
-    if any(token.level >= _MAX_NESTING - 1 for token in tokens):  # the parser drops whatever lies deeper
-        return el.prose(text)
-    return Html("".join(_Writer(formulas).write(tokens)))
+    writer, written = _Writer(formulas), []
+    for tokens in _sections(lifted, _parser("://" in text)):
+        if any(token.level >= _MAX_NESTING - 1 for token in tokens):  # the parser drops whatever lies deeper
+            return el.prose(text)
+        written.append("".join(writer.write(tokens)))
+    return Html("".join(written))
+
+
+def _sections(text: str, parser: MarkdownIt) -> Iterator[list[Token]]:
+    """The tokens, a section at a time: all of a long text's at once would keep the garbage collector busy."""
+    start, size = 0, _SECTION
+    while start < len(text):
+        end = found.end() if (found := _FRESH_BLOCK.search(text, start + size)) else len(text)
+        tokens = parser.parse(text[start:end])
+        if found and tokens and tokens[-1].type == "fence":  # it may have been cut
+            size = 2 * (end - start)
+        else:
+            yield tokens
+            start, size = end, _SECTION
 
 
 def is_json(text: str) -> bool:
@@ -108,6 +128,8 @@ class _Writer:
             match token.type:
                 case "inline":
                     yield from self.write(token.children or ())
+                case "text" if not _SPECIAL.search(token.content):
+                    yield scrub_piece(token.content)
                 case "text" | "text_special":
                     yield from self._text(token.content)
                 case "softbreak" | "hardbreak":

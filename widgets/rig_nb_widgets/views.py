@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from rig_nb_providers.auth import scrubber
+
 from . import elements as el
 from .answer import answer_view, comparison_view, question_view
 from .elements import View
@@ -18,6 +20,7 @@ Drawable: TypeAlias = "State | View | Sequence[Drawable]"
 
 def render(state: Drawable, *, draft: bool = False) -> View:
     """The view of a state, or of several one under another. A draft's size is bounded, for live updates."""
+    scrubber.refresh()
     match state:
         case View():
             return state

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from rig_nb_providers.auth.scrubber import scrub
+from rig_nb_providers.auth.scrubber import scrub, scrub_piece
 from rig_nb_providers.types.costs import dollars as dollars
 
 if TYPE_CHECKING:
@@ -20,9 +20,9 @@ _SURROGATES = re.compile(r"[\ud800-\udfff]")
 def clean(text: str) -> str:
     """Text that holds no key, cannot steer a terminal or reverse its neighbours, and that UTF-8 can encode."""
     if text.replace("\n", " ").isprintable():  # most text, and far quicker to tell
-        return scrub(text)
+        return scrub_piece(text)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return scrub(_SURROGATES.sub("\ufffd", _CONTROLS.sub("", text)))
+    return scrub_piece(_SURROGATES.sub("\ufffd", _CONTROLS.sub("", text)))
 
 
 def clip(text: str, limit: int) -> str:

@@ -83,15 +83,28 @@ def scrub(text: str, *, guess: bool = False) -> str:
     if guess:
         text = re.sub(_VENDOR_SHAPES, HIDDEN, _without(text, [*_keys, *_tokens]))
         return re.sub(_GIVEN_AS_KEY, rf"\1{HIDDEN}", text)
+    return scrub_piece(text)
+
+
+def refresh() -> None:
+    """Look for keys in the environment now, ahead of many pieces."""
+    _read_environment(thoroughly=False)
+
+
+def scrub_piece(text: str) -> str:
+    """As `scrub`, for each of the many pieces of one task, which has called `refresh`."""
+    if monotonic() - _scanned > _RESCAN_SECONDS or len(os.environ) != len(_names):
+        refresh()
     for form in _forms:
         if form in text:
             text = text.replace(form, HIDDEN)
     return text
 
 
-def scrub_bytes(data: bytes) -> bytes:
-    """As `scrub`, for UTF-8. JSON stays valid."""
-    _read_environment(thoroughly=False)
+def scrub_bytes(data: bytes, *, is_piece: bool = False) -> bytes:
+    """As `scrub` or `scrub_piece`, for UTF-8. JSON stays valid."""
+    if not is_piece or monotonic() - _scanned > _RESCAN_SECONDS or len(os.environ) != len(_names):
+        refresh()
     for form in _byte_forms:
         if form in data:
             data = data.replace(form, HIDDEN.encode())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..auth.scrubber import scrub
+from ..auth.scrubber import refresh, scrub, scrub_piece
 from ..remote.model import RemoteModel
 from ..types.errors import ProviderError
 from ..types.jsontext import write_json
@@ -24,7 +24,8 @@ class RemoteEmbedder(Embedder):
         self.most_texts, self.most_tokens = self._wire.most_texts, self._wire.most_tokens
 
     async def embed(self, batch: Batch, options: CallOptions) -> Embedded:
-        model, wire, texts = self._model, self._wire, list(map(scrub, batch.texts))
+        refresh()
+        model, wire, texts = self._model, self._wire, list(map(scrub_piece, batch.texts))
 
         def decode(reply: Any) -> Embedded:
             values, tokens = wire.decode(reply)

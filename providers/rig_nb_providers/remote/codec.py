@@ -44,7 +44,7 @@ class Codec:
             if template:
                 data = template.before + write_json(parts[1])[1:-1] + template.after
                 if len(data) <= self._context:  # a longer one must have its words counted
-                    return template.encoded, scrub_bytes(data)
+                    return template.encoded, scrub_bytes(data, is_piece=request.shared_messages is not None)
         encoded = self._checked(request, stream, learned)
         data = scrub_bytes(write_json(encoded.body))
         if request.additional_params:
