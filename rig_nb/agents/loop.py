@@ -59,16 +59,16 @@ class Loop:
     """`messages` holds only what is committed. A rejected answer and its correction are sent along until
     a good one comes, and are then forgotten, so a replay of the good one leads to the same history."""
 
+    step: Step = "call_model"
+    calls: Sequence[ToolCall] = ()
+    value: Any = None
+    turns = _reasks = 0
+    _opening, _at_model_limit = True, False
+    _aside: Sequence[Message] = ()
+
     def __init__(self, plan: Plan, messages: list[Message], check: Check | None = None) -> None:
         self.plan, self.messages, self._check = plan, messages, check
-        self.step: Step = "call_model"
-        self.calls: Sequence[ToolCall] = ()
-        self.turns = self._reasks = 0
-        self.value: Any = None
-        self._opening = True
         self.max_tokens = plan.max_tokens
-        self._at_model_limit = False
-        self._aside: Sequence[Message] = ()
         self._results: dict[int, ToolResult] = {}
 
     def request(self, info: ModelInfo) -> CompletionRequest:

@@ -63,6 +63,8 @@ class Replay:
         self._keys_v1: list[Keys] = []
         self._in_flight = state.current.in_flight
         self._others_saved = self.db.saved
+        if not tasks.landing:
+            self.db.refreshed.clear()
         self._locks = self.writes and chosen is None
 
     async def open(self) -> None:
@@ -163,7 +165,11 @@ class Replay:
     def save(
         self, key: bytes, content: Sequence[Content], turns: Sequence[Turn], failure: RigError | None = None
     ) -> None:
-        if self.writes and not (failure and self._retry is None) and not self._is_overtaken(key):
+        if (
+            self.writes
+            and not (failure and self._retry is None)
+            and not (tasks.landing and self._is_overtaken(key))
+        ):
             if self._fallback and turns[-1].model == self._fallback.id:
                 key = fallback_key(key, self._fallback_identity)
             answers.save(self.db, key, content, turns, failure)
@@ -173,11 +179,9 @@ class Replay:
     def _is_overtaken(self, key: bytes) -> bool:
         """Whether a later call has stored a fresh answer, which one that lands after an interrupt must not replace."""
         refreshed = self.db.refreshed
-        if not tasks.landing:
-            refreshed.clear()
-        elif refreshed.get(key, 0.0) > self._began:
+        if refreshed.get(key, 0.0) > self._began:
             return True
-        elif not self.reads:
+        if not self.reads:
             refreshed[key] = self._began
         return False
 
@@ -201,7 +205,8 @@ class Replay:
             raise
 
     def release_one(self, key: bytes) -> None:
-        self.release((key,))
+        if waiting := self._in_flight.pop(key, None):
+            waiting.set()
         if self._locks:
             self.db.unlock_later(key)
 

@@ -193,14 +193,21 @@ class Runner:
             sent = context.limiter.capped(self._model, request) if context.limiter.budget else request
             if (turn := await self._ask(sent)) is not None:
                 try:
-                    is_usable = self._is_usable(sent, turn)
-                    verdict = await self._judged(turn, keep) if is_usable else None
+                    if not self._is_usable(sent, turn):
+                        verdict = None
+                    elif self._checks_on_caller or self.abandoned:
+                        verdict = await self._judged_by_caller(turn, keep)
+                    else:
+                        verdict = loop.answered(turn.response)
                 except (InvalidOutput, ProviderError) as error:
                     turn.rejected = str(error) if isinstance(error, InvalidOutput) else None
                     if (
                         getattr(error, "category", None) != "context_length"
                     ):  # the server's setting may change
                         keep(turn, error)
+                    raise
+                except Exception:
+                    keep(turn)
                     raise
                 if verdict:
                     turn.rejected = verdict.rejected
@@ -230,23 +237,14 @@ class Runner:
             "refusal", f"{turn.model} refused to answer{said}", provider_message=response.refusal
         )
 
-    async def _judged(self, turn: Turn, keep: Callable[[Turn], None]) -> Verdict:
-        """What the loop makes of an answer. If that cannot be had, the answer is kept unjudged, since it is paid
-        for and every replay judges it again."""
-        try:
-            if self.abandoned:
-                raise asyncio.CancelledError
-            if not self._checks_on_caller:
-                return self.loop.answered(turn.response)
-            keep(turn)
-            self._release()
-            verdict: Verdict = await on_caller(partial(self.loop.answered, turn.response))
-            return verdict
-        except InvalidOutput:
-            raise
-        except BaseException:
-            keep(turn)
-            raise
+    async def _judged_by_caller(self, turn: Turn, keep: Callable[[Turn], None]) -> Verdict:
+        """The answer is first kept unjudged, since it is paid for and every replay judges it again."""
+        keep(turn)
+        if self.abandoned:
+            raise asyncio.CancelledError
+        self._release()
+        verdict: Verdict = await on_caller(partial(self.loop.answered, turn.response))
+        return verdict
 
     async def _ask(self, request: CompletionRequest) -> Turn | None:
         """The model's next turn, or None if the fallback is to be asked instead."""
@@ -254,11 +252,11 @@ class Runner:
         if context.substitute and model is context.model and (given := await context.substitute(request)):
             return self._add_turn(Draft(model.id, perf_counter()), *given)
         draft = run.draft = Draft(model.id, perf_counter())
-        attempts = Attempts(
-            context.limiter, self._account, model, on_event=self._hear, on_attempt=self._begin
-        )
+        attempts = Attempts(context.limiter, self._account, model, self._hear, self._begin)
         try:
             response = await attempts.complete(request, streamed=context.streamed)
+            if response.paused:
+                response = await attempts.resume(request, response, streamed=context.streamed)
         except ProviderError as error:
             if error.partial:
                 self._add_turn(draft, error.partial, attempts.spend.cost_usd, attempts.spend, "cut")

@@ -47,6 +47,7 @@ class Live(Sender):
         self._in_hand: dict[int, Request] = {}  # by the number of the worker
         self._lease, self._leasing = lease_for(job), asyncio.Lock()
         self._slice, self._leased_at = max(_FEWEST_LEASED, self._concurrency or 0), 0.0
+        self._lease_at = 0  # the length of the queue at which the next slice is leased
         self._workers: list[asyncio.Task[None]] = []
         self._is_restful = False
         self._probing = asyncio.Lock()
@@ -82,6 +83,10 @@ class Live(Sender):
         job, queue, in_hand, sent = self._job, self._queue, self._in_hand, 0
         try:
             while (queue or await self._refill()) and not job.stop_reason:
+                if len(queue) == self._lease_at:
+                    self._lease_at = 0
+                    await self._lease_ahead()
+                    continue
                 request = in_hand[number] = queue.popleft()
                 answered = await request.send(job.context)
                 del in_hand[number]
@@ -106,13 +111,24 @@ class Live(Sender):
                     await asyncio.sleep(POLL_SECONDS)
                     unleased.extend(held)
                     held.clear()
-                wanted = [unleased.popleft() for _ in range(min(self._next_slice(), len(unleased)))]
-                free, others = await self._lease.take(wanted, self._in_hand.values())
-                self._queue.extend(free)
-                held.extend(others)
-                if free and job.activity == _WAITING:
-                    job.activity = None
+                await self._lease_slice()
         return bool(self._queue)
+
+    async def _lease_ahead(self) -> None:
+        """One worker leases the next slice while the others finish this one, so that they need not wait."""
+        async with self._leasing:
+            if self._unleased:
+                await self._lease_slice()
+
+    async def _lease_slice(self) -> None:
+        job, unleased = self._job, self._unleased
+        wanted = [unleased.popleft() for _ in range(min(self._next_slice(), len(unleased)))]
+        free, others = await self._lease.take(wanted, [*self._in_hand.values(), *self._queue])
+        self._queue.extend(free)
+        self._held_by_others.extend(others)
+        self._lease_at = len(free) // 2
+        if free and job.activity == _WAITING:
+            job.activity = None
 
     def _next_slice(self) -> int:
         """A quick job leases seldom, and a slow one keeps few rows from other processes."""

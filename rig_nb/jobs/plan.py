@@ -6,7 +6,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import count
 from statistics import fmean, median
 from typing import NamedTuple, TypeVar
@@ -67,7 +67,7 @@ class JobPlan:
         self.row_tokens = 0  # of the rows to pay for, without what they share
         self.likely_stored = 0  # rows to ask that will probably replay when their turn comes
 
-    @property
+    @cached_property
     def settles_stored_rows(self) -> bool:
         """Tools always run, hooks may change a request, and a search has sources: then rows take the turn loop."""
         return self._packed or not (self._context.toolbox or self._context.hooks or self._outcomes.sources)

@@ -31,6 +31,7 @@ class Limit(ABC):
 
     def __init__(self, limit: float) -> None:
         self.limit, self.spent = limit, 0.0
+        self._dearest = 0.0  # of the attempts so far
         self._charges: dict[str, float] = {}
         self._reset()
 
@@ -88,6 +89,8 @@ class Limit(ABC):
         self._holders -= 1
         self._reserved = self._reserved - reserved if self._holders else 0.0
         self.spent += cost
+        if cost > self._dearest:
+            self._dearest = cost
         if self._waiters:
             self._settled.set()
 
@@ -145,7 +148,6 @@ class SoftLimit(Limit):
     def __init__(self, *, shares: int = 1, may_ask: bool = True) -> None:
         super().__init__(ASK_AT_DOLLARS / shares)
         self._may_ask, self._asking = may_ask, asyncio.Lock()
-        self._dearest = 0.0
         self._declined = False
 
     @staticmethod
@@ -158,11 +160,6 @@ class SoftLimit(Limit):
         """Estimates can be far too low, so each request counts for no less than the dearest so far."""
         left = self.limit - self.spent
         return not most or (self._reserved + most <= left and (self._holders + 1) * self._dearest <= left)
-
-    def settle(self, reserved: float, cost: float) -> None:
-        super().settle(reserved, cost)
-        if cost > self._dearest:
-            self._dearest = cost
 
     async def _at_the_edge(self, model: Model, most: float, ahead: Callable[[], float]) -> None:
         if self._dearest > self.left:

@@ -57,7 +57,8 @@ class CellLimit(SoftLimit):
 
     def settle(self, reserved: float, cost: float) -> None:
         super().settle(reserved, cost)
-        self._publish()
+        if self._db:
+            self._publish()
 
     def charge(self, name: str, cost: float) -> None:
         super().charge(name, cost)

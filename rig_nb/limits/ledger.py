@@ -63,7 +63,6 @@ class Attempts:
         limiter: Limiter,
         account: Account,
         model: Model,
-        *,
         on_event: Listener | None = None,
         on_attempt: Callable[[], None] | None = None,
     ) -> None:
@@ -72,33 +71,35 @@ class Attempts:
         self._reserved = self._in_line = False
         self.spend = Spend()
 
-    async def complete(self, request: CompletionRequest, *, streamed: bool) -> CompletionResponse:
-        """The model's whole answer. One that the provider pauses is resumed, and each part is billed alone."""
-        limiter, model = self._limiter, self._model
-        answer, part = None, request
-        for _ in range(MAX_PAUSES + 1):
-            likely, most = limiter.estimate(model, part)
-            if not limiter.bulk and limiter.soft_limit and most > limiter.soft_limit.left:
-                await limiter.confirm_estimate([Forecast(model, likely)])
-            response = await self.send(partial(model.complete, part), likely, most, streamed=streamed)
-            answer = answer.joined(response) if answer else response
-            if not response.paused:
+    def complete(self, request: CompletionRequest, *, streamed: bool) -> Awaitable[CompletionResponse]:
+        likely, most = self._limiter.estimate(self._model, request)
+        return self.send(partial(self._model.complete, request), likely, most, streamed)
+
+    async def resume(
+        self, request: CompletionRequest, answer: CompletionResponse, *, streamed: bool
+    ) -> CompletionResponse:
+        """The whole of an answer that the provider paused. Each part is billed alone."""
+        for _ in range(MAX_PAUSES):
+            answer = answer.joined(await self.complete(request.resumed(answer), streamed=streamed))
+            if not answer.paused:
                 return answer
-            part = request.resumed(answer)
-        raise ProviderError("bad_response", f"{model.id} paused its answer more than {MAX_PAUSES} times.")
+        raise ProviderError(
+            "bad_response", f"{self._model.id} paused its answer more than {MAX_PAUSES} times."
+        )
 
     async def send(
         self,
         call: Callable[[CallOptions], Awaitable[T]],
         likely: Usage,
         most: float,
-        *,
         streamed: bool = False,
     ) -> T:
         """Carry out `call`, each attempt of which takes about `likely` tokens and costs `most` dollars at most."""
         limiter, model = self._limiter, self._model
         self._likely, self._most = likely, most
         job = limiter if limiter.bulk else None
+        if not job and limiter.soft_limit and most > limiter.soft_limit.left:
+            await limiter.confirm_estimate([Forecast(model, likely)])
         options = CallOptions(self._hear, streamed, self._admit, limiter.bulk, job)
         while True:
             try:
@@ -118,7 +119,12 @@ class Attempts:
                 self._failed(error)
                 raise
             else:
-                self._answered(result.usage, model.info.cost(result.usage, getattr(result, "billing", None)))
+                if self.spend.in_flight:  # a model may need no request
+                    usage = result.usage
+                    if limiter.tpm and usage.input_tokens:
+                        limiter.tpm.correct(usage.total_tokens - self._tokens)
+                        limiter.last_output = usage.output_tokens
+                    self._billed(usage, model.info.cost(usage, getattr(result, "billing", None)))
                 return result
             finally:
                 if self._reserved:
@@ -128,9 +134,9 @@ class Attempts:
 
     def _try_reserve(self) -> bool:
         limits = self._limiter.limits
-        for held, limit in enumerate(limits):
+        for limit in limits:
             if not limit.try_reserve(self._most):
-                for other in limits[:held]:
+                for other in limits[: limits.index(limit)]:
                     other.settle(self._most, 0.0)
                 return False
         self._reserved = True
@@ -176,15 +182,6 @@ class Attempts:
             self._failed(event.error)
         if self._on_event:
             self._on_event(event)
-
-    def _answered(self, usage: Usage, cost: float | None) -> None:
-        limiter = self._limiter
-        if not self.spend.in_flight:  # a model that needed no request
-            return
-        if limiter.tpm and usage.input_tokens:
-            limiter.tpm.correct(usage.total_tokens - self._tokens)
-            limiter.last_output = usage.output_tokens
-        self._billed(usage, cost)
 
     def _failed(self, error: BaseException) -> None:
         """An attempt that was not billed keeps its reservation for the next."""

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from rig_nb_providers.types.response import NO_USAGE, Usage
 
 
-@dataclass(slots=True)
 class Spend:
     """`requests` counts the attempts that reached a provider. Of those, `unbilled` were turned away,
     `unknown` were or may have been billed at a cost that we cannot tell, and `in_flight` have not yet ended.
     `usage` is kept only in the ledger's accounts, as a run has its tokens in its turns.
     """
 
-    requests: int = 0
-    unbilled: int = 0
-    unknown: int = 0
-    in_flight: int = 0
-    known_cost_usd: float = 0.0
-    usage: Usage = field(default_factory=lambda: NO_USAGE)
+    __slots__ = ("in_flight", "known_cost_usd", "requests", "unbilled", "unknown", "usage")
+
+    def __init__(self, requests: int = 0, unbilled: int = 0, unknown: int = 0) -> None:
+        self.requests, self.unbilled, self.unknown = requests, unbilled, unknown
+        self.in_flight = 0
+        self.known_cost_usd = 0.0
+        self.usage = NO_USAGE
+
+    def __repr__(self) -> str:
+        return f"<Spend of {self.requests} requests, {self.unknown} at an unknown cost, ${self.known_cost_usd:g}>"
 
     @property
     def cost_usd(self) -> float | None:

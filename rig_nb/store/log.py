@@ -64,15 +64,19 @@ class Account:
     started: float
     entry: str = ""
     by_model: dict[str, Spend] = field(default_factory=dict)
+    _is_due: bool = False
 
     def of(self, model: str) -> Spend:
         return self.by_model.get(model) or self.by_model.setdefault(model, Spend())
 
     def changed(self) -> None:
-        self.db.put_later(self._put_rows)
+        if not self._is_due:
+            self._is_due = True
+            self.db.put_later(self._put_rows)
 
     def _put_rows(self) -> None:
         """Attempts in flight are written as unknown, which is what they stay if the process is killed."""
+        self._is_due = False
         for model, spend in self.by_model.copy().items():
             key = (self.entry or self.run, model)
             counts = (spend.requests, spend.unbilled, spend.unknown + spend.in_flight, spend.known_cost_usd)

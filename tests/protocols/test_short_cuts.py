@@ -11,6 +11,7 @@ from support.wire import PROTOCOLS
 import rig_nb as rig
 from rig_nb_providers.protocols.openai_chat_plain import read_plain
 from rig_nb_providers.remote.adaptation import NO_ADAPTATIONS
+from rig_nb_providers.remote.body_templates import split
 from rig_nb_providers.remote.codec import Codec
 from rig_nb_providers.types.request import JsonSchema
 
@@ -40,7 +41,7 @@ def codec_of(name, protocol="openai-chat", **options):
 
 def sent(codec, request, stream):
     try:
-        encoded, body = codec.encode(request, stream, NO_ADAPTATIONS)
+        encoded, body = codec.encode(request, stream, NO_ADAPTATIONS, split(request))
     except rig.ProviderError as error:
         return str(error)
     return replace(encoded, body=None), body

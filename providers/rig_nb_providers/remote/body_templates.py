@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from operator import attrgetter
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -11,7 +12,19 @@ from ..protocols.base import Encoded
 from ..types.messages import Message, Text
 from ..types.request import CompletionRequest
 
+Parts = tuple[Hashable, str]
+
 _MARK = token_hex(16)
+_settings = attrgetter(
+    "tool_choice",
+    "temperature",
+    "max_tokens",
+    "reasoning",
+    "reuse_prefix",
+    "shared_messages",
+    "search",
+    "resumes",
+)
 
 
 class BodyTemplate(NamedTuple):
@@ -35,7 +48,7 @@ def with_mark(request: CompletionRequest) -> CompletionRequest:
     return replace(request, messages=[*request.messages[:-1], Message("user", _MARK)])
 
 
-def split(request: CompletionRequest) -> tuple[Hashable, str] | None:
+def split(request: CompletionRequest) -> Parts | None:
     """A request's shape, which is all but its last text, and that text. None unless it is all plain text."""
     messages = request.messages
     is_conversation = len(messages) > 2 and request.shared_messages is None  # its shape never comes again
@@ -43,18 +56,7 @@ def split(request: CompletionRequest) -> tuple[Hashable, str] | None:
         return None
     if type(request.output_schema) is dict:  # put there after construction, so it may change again
         return None
-    shape: list[Hashable] = [
-        request.tool_choice,
-        request.temperature,
-        request.max_tokens,
-        id(request.output_schema),
-        request.reasoning,
-        request.reuse_prefix,
-        request.shared_messages,
-        request.search,
-        frozenset(request.added),
-        request.resumes,
-    ]
+    shape: list[Hashable] = [_settings(request), id(request.output_schema), frozenset(request.added)]
     for tool in request.tools:
         shape.append((tool.name, tool.description, id(tool.parameters)))
     for message in messages:

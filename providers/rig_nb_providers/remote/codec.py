@@ -17,7 +17,7 @@ from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
 from . import body_templates, preflight
 from .adaptation import NO_ADAPTATIONS, OPTIONAL_FIELDS, Adaptations, room_in
-from .body_templates import BodyTemplate
+from .body_templates import BodyTemplate, Parts
 
 _REMOVABLE = ("temperature", "reasoning", "tool_choice")
 _MOST_TEMPLATES = 16
@@ -34,12 +34,20 @@ class Codec:
         self._templates: dict[Hashable, BodyTemplate | None] = {}
         self._takes_templates = True
         self._context = target.info.context_tokens or inf
+        self._safe_cap = min(target.info.output_tokens or inf, self._context / 4)
 
-    def encode(self, request: CompletionRequest, stream: bool, learned: Adaptations) -> tuple[Encoded, bytes]:
-        """The request on the wire, and its body as bytes, with no key in them and with the user's params."""
-        if request.added:
-            request = self._within_limits(request)
-        if learned is NO_ADAPTATIONS and (parts := body_templates.split(request)):
+    def encode(
+        self, request: CompletionRequest, stream: bool, learned: Adaptations, parts: Parts | None = None
+    ) -> tuple[Encoded, bytes]:
+        """The request on the wire, and its body as bytes, with no key in them and with the user's params.
+
+        With the `parts` that `body_templates.split` gives, the body may be spliced from a template.
+        """
+        if request.added and (request.max_tokens or 0) > self._safe_cap:
+            fitted = self._within_limits(request)
+            if fitted is not request:
+                request, parts = fitted, parts and body_templates.split(fitted)
+        if parts and learned is NO_ADAPTATIONS:
             template = self._templates.get(key := (stream, parts[0])) or self._template(key, request, stream)
             if template:
                 data = template.before + write_json(parts[1])[1:-1] + template.after

@@ -21,7 +21,7 @@ from ..types.jsontext import MISSHAPEN, parse_json
 from ..types.model import DEFAULT_OPTIONS, CallOptions, Model
 from ..types.request import CompletionRequest
 from ..types.response import CompletionResponse
-from . import preflight, replies, served
+from . import body_templates, preflight, replies, served
 from .adaptation import Adaptations, digest, is_refusal
 from .codec import Codec, own_cap
 from .images import fit_images
@@ -149,7 +149,7 @@ class RemoteModel(Model):
         self, request: CompletionRequest, options: CallOptions = DEFAULT_OPTIONS
     ) -> CompletionResponse:
         codec, learner, stream = self._codec_for(request), self._learner, options.streamed and self._streams
-        if preflight.has_images(request):
+        if not (parts := body_templates.split(request)) and preflight.has_images(request):
             request = await self._with_images_fitted(request)
         trial = None
         if options.bulk:
@@ -163,7 +163,7 @@ class RemoteModel(Model):
         adaptations, before, tries = learner.adaptations, None, 0
         try:
             while True:
-                sent = codec.encode(request, stream, adaptations)
+                sent = codec.encode(request, stream, adaptations, parts)
                 try:
                     return self._noted(await self._exchange(codec, sent, options))
                 except ProviderError as error:

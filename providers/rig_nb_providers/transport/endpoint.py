@@ -143,7 +143,8 @@ class Endpoint:
                         raise classify(self.spec.name, reply.status, await answer.error_body(), reply.headers)
                     finally:
                         timer.stop()
-                        await reply.close()
+                        if not reply.is_read():  # else its connection is back in the pool already
+                            await reply.close()
                 except ProviderError as error:
                     scrubber.scrub_error(error, self._secrets(sent))
                     log.info("An attempt failed: %s", str(error).partition("\n")[0])

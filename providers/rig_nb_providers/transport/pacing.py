@@ -63,7 +63,9 @@ class Pacer:
 
     def enter(self, bulk: bool) -> bool:
         """Take a place if one is free now."""
-        if self._paused_until or self._interactive or (bulk and self._bulk) or not self._has_room(bulk):
+        if self._paused_until or self._interactive or (bulk and self._bulk):
+            return False
+        if self.in_flight >= self.window and not self._has_room(bulk):
             return False
         self._take(bulk)
         return True

@@ -106,7 +106,7 @@ class Pool:
         if not host or self._waiting:
             return None
         if host.in_flight < host.sockets or self._has_socket(host):
-            return self._take(host, size) if self._fits(size) else None
+            return self._take(host, size) if size <= _SMALL_BODY or self._fits(size) else None
         return None
 
     async def wait(self, origin: str, size: int, *, urgent: bool) -> Host:
