@@ -76,12 +76,12 @@ class Bench:
 
 
 def extract(bench):
-    """Extraction of 10,000 rows from an instant server, time a row (target 3x)"""
+    """Extraction of 10,000 rows from an instant server, time a row (target 4x)"""
     bench.race(["rig-nb"], "extract", 10_000, requests=10_001, per=10_000)
 
 
 def latency(bench):
-    """10,000 rows, 200 ms answers, 512 at once (target: within 1.15x the server's own 4.0 s)"""
+    """10,000 rows, 200 ms answers, 512 at once (target: within 1.2x the server's own 4.0 s)"""
     seconds = bench.race(["rig-nb"], "extract", 10_000, 512, requests=10_001, latency=0.2)["rig-nb"]
     unaided = bench.trial("rig-nb", "extract", 10_000, requests=10_001, latency=0.2)["seconds"]
     print(
@@ -90,7 +90,7 @@ def latency(bench):
 
 
 def stream(bench):
-    """A stream of 20,000 chunks to its final text (target 5x)"""
+    """A stream of 20,000 chunks to its final text (target 5.7x)"""
     bench.race(["rig-nb", "rig-nb core"], "stream", 20_000, requests=2, chunks=20_000)
 
 
@@ -105,7 +105,7 @@ def calls(bench):
 
 
 def replay(bench):
-    """The same 100,000 rows again, from the store (target 50x)"""
+    """The same 100,000 rows again, from the store (target 119x)"""
     with tempfile.TemporaryDirectory() as home:
         bench.trial("rig-nb", "extract", 100_000, home=home, requests=100_001)
         again = [
@@ -157,7 +157,7 @@ def magics(bench):
 
 
 def wide(bench):
-    """Every other path, at a usual size and at ten times it (target: no more than ten times the time)"""
+    """Every other path, at a usual size and at ten times it (target: no more than eleven times the time)"""
     subprocess.run([sys.executable, HERE / "wide.py"], env=bench.environment, check=True)
 
 

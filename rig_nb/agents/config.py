@@ -24,6 +24,7 @@ from ..limits.limiter import Limiter, limit_for
 from ..limits.process_budget import SharedBudget
 from ..results.run import Run
 from ..runtime import cell, settings
+from ..runtime.cell_run import CellRun
 from ..store.log import JobEntry, new_run_id
 from ..store.samples import Samples
 from .context import Context
@@ -125,9 +126,11 @@ class AgentConfig:
         fresh: bool = False,
         streamed: bool = False,
         listener: Callable[[Any], None] | None = None,
+        running: CellRun | None = None,
     ) -> Context:
         """What the runs of one call or job share. A job gives its `entry`, and what `Replay` asks for."""
-        limiter, model, fallback = limiter or Limiter(limit_for(self.budget)), self.model, self.fallback
+        running, model, fallback = running or cell.current(), self.model, self.fallback
+        limiter = limiter or Limiter(limit_for(self.budget, running))
         if limiter.budget:
             for each in filter(None, (model, fallback)):
                 limiter.budget.check_priced(each)
@@ -145,7 +148,7 @@ class AgentConfig:
             replay=replay,
             streamed=streamed and self._streams,
             account=entry.account if entry else None,
-            samples=None if chosen else Samples(replay.db, cell.current(), self.plan.temperature),
+            samples=None if chosen else Samples(replay.db, running, self.plan.temperature),
             checks_on_caller=checks_on_caller,
             listener=listener,
         )

@@ -144,7 +144,8 @@ class Replay:
 
     async def find_for(self, loop: Loop, edit: Edit | None, key: bytes, sample: int) -> StoredAnswer | None:
         """The stored answer to a loop's next request, which has this key."""
-        stored = (await self.find([key], whole=True)).get(key)
+        is_missing = not self._fallback and answers.is_missing(self.db, key)
+        stored = None if is_missing else (await self.find([key], whole=True)).get(key)
         plan = self._v1 if self._chosen else self._v1 or loop.plan
         if stored or plan is None or self._identity_v1 is None:
             return stored

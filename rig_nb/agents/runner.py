@@ -308,7 +308,7 @@ class Runner:
     def _hear(self, event: Event) -> None:
         if (draft := self.run.draft) is None:
             return
-        if isinstance(event, TextDelta | ReasoningDelta):
+        if isinstance(event, (TextDelta, ReasoningDelta)):
             (draft.text if isinstance(event, TextDelta) else draft.reasoning).append(event.text)
             if draft.first_token_s is None:
                 draft.first_token_s = perf_counter() - draft.started

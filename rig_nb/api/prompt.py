@@ -181,7 +181,7 @@ def _one_answer(arguments: dict[str, Any]) -> Work[Any]:
         }
     config = config_from(options)
     runner = config.runner(
-        config.context(fresh=arguments["fresh"], streamed=show),
+        config.context(fresh=arguments["fresh"], streamed=show, running=place.cell),
         question.text,
         () if place.begins else place.history,
         schema=arguments["schema"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..results.partial import Kind, keep_partial
+from ..results.partial import keep_partial
 from ..results.run import Run
 from ..runtime import cell
 from ..runtime.bridge import Work
@@ -50,33 +50,47 @@ class Screen:
 
 def watch(work: Work[T], show: bool) -> Work[T]:
     """Unless asked to `show`, only a download is worth the user's eye, and only while it lasts."""
-    result: Run | Comparison = work.so_far
-    screen, state = Screen(show), result.view
-    kind: Kind = "run" if isinstance(result, Run) else "comparison"
-    runs = [result] if isinstance(result, Run) else result.runs
+    watcher = _Watcher(work.so_far, show)
+    work.draw, work.close = watcher.draw, watcher.close
+    return work
 
-    def draw() -> None:
-        if show:
-            screen.update(state())
-        elif progress := next(
-            (draft.progress for run in runs if (draft := run.draft) and draft.progress), None
-        ):
+
+class _Watcher:
+    __slots__ = ("_result", "_screen", "_show")
+
+    def __init__(self, result: Run | Comparison, show: bool) -> None:
+        self._result, self._show = result, show
+        self._screen = Screen(show) if show else None
+
+    @property
+    def _runs(self) -> list[Run]:
+        return [self._result] if isinstance(self._result, Run) else self._result.runs
+
+    def draw(self) -> None:
+        drafts = (run.draft for run in self._runs)
+        if self._show and self._screen:
+            self._screen.update(self._result.view())
+        elif progress := next((draft.progress for draft in drafts if draft and draft.progress), None):
             from ..results.states import download_view
 
-            screen.update(download_view(progress))
-        elif screen.is_open:
-            screen.update(())
+            self._screen = self._screen or Screen(False)
+            self._screen.update(download_view(progress))
+        elif self._screen:
+            self._screen.update(())
 
-    def close(error: BaseException | None) -> None:
-        keep_partial(error, kind, result)
-        is_raised = isinstance(error, Exception)
+    def close(self, error: BaseException | None) -> None:
+        result, screen = self._result, self._screen
+        if error is not None:
+            keep_partial(error, "run" if isinstance(result, Run) else "comparison", result)
+        if screen is None:
+            return
+        runs, is_raised = self._runs, isinstance(error, Exception)
         # A failure that left nothing to read or to pay is told by its error alone.
-        if show and (len(runs) > 1 or runs[0].turns or runs[0].spend.unknown or not is_raised):
+        if self._show and (len(runs) > 1 or runs[0].turns or runs[0].spend.unknown or not is_raised):
             screen.close(
-                replace(result.view(), error_is_raised=is_raised) if isinstance(result, Run) else state()
+                replace(result.view(), error_is_raised=is_raised)
+                if isinstance(result, Run)
+                else result.view()
             )
         elif screen.is_open:
             screen.close(())
-
-    work.draw, work.close = draw, close
-    return work

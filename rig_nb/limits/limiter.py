@@ -18,6 +18,7 @@ from rig_nb_providers.types.tokens import estimate_tokens
 from ..inputs.arguments import is_number
 from ..results.dry_run import Forecast
 from ..runtime import cell
+from ..runtime.cell_run import CellRun
 from .budgets import Budget, Limit, SoftLimit
 from .cell_limit import CellLimit
 from .process_budget import process_budget
@@ -28,11 +29,11 @@ _SHORT_ANSWER = 256
 _OUTPUT_PARAMS = {"n", "best_of", "candidatecount", "maxtokens", "maxcompletiontokens", "maxoutputtokens"}
 
 
-def limit_for(budget: float | Budget | None) -> Limit:
+def limit_for(budget: float | Budget | None, running: CellRun | None = None) -> Limit:
     """The user's budget, or else the soft limit of the cell, which outside IPython is the whole process."""
     if budget is not None:
         return budget if isinstance(budget, Budget) else Budget(budget)
-    running = cell.current()
+    running = running or cell.current()
     limit: CellLimit = running.soft_limit or CellLimit(running.token)
     running.soft_limit = limit
     limit.refresh()
@@ -83,9 +84,9 @@ class Limiter:
             share_done,
         )
         whole = process_budget()
-        self.budgets = [each for each in (limit, whole) if isinstance(each, Budget) and each.limit < math.inf]
+        self.soft_limit = limit if whole is None and isinstance(limit, SoftLimit) else None
+        self.budgets = [] if self.soft_limit else _finite_budgets(limit, whole)
         self.budget = self.budgets[0] if self.budgets else None
-        self.soft_limit = limit if isinstance(limit, SoftLimit) and whole is None else None
         self.limits: Sequence[Limit] = [self.soft_limit] if self.soft_limit else self.budgets
         self.rpm = rpm if rpm is None or isinstance(rpm, Rate) else Rate("rpm", rpm)
         self.tpm = tpm if tpm is None or isinstance(tpm, Rate) else Rate("tpm", tpm)
@@ -149,6 +150,10 @@ class Limiter:
         cap = min(affordable, max(int((left / 2 - for_input) / per_token), _SHORT_ANSWER))
         cap = max(min(cap, info.output_tokens or DEFAULT_CAP), _LEAST_CAP)
         return replace(request, max_tokens=cap, added=request.added | {"max_tokens"})
+
+
+def _finite_budgets(*limits: Limit | None) -> list[Budget]:
+    return [each for each in limits if isinstance(each, Budget) and each.limit < math.inf]
 
 
 def _output_param(params: dict[str, Any]) -> str | None:

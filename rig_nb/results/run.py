@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from rig_nb_widgets.state import AnswerState
+
+_latency, _stored_at = attrgetter("latency_s"), attrgetter("stored_at")
 
 RunStatus = Literal["running", "ok", "pending", "stopped", "interrupted", "failed"]
 
@@ -97,11 +100,11 @@ class Run(Viewable):
     @property
     def latency_s(self) -> float:
         """Seconds spent waiting for the model."""
-        return sum([turn.latency_s for turn in self.turns], 0.0)
+        return float(sum(map(_latency, self.turns)))
 
     @property
     def cached(self) -> bool:
-        return bool(self.turns) and None not in [turn.stored_at for turn in self.turns]
+        return bool(self.turns) and None not in map(_stored_at, self.turns)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each turn."""

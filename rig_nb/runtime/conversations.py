@@ -57,8 +57,9 @@ class Place:
     earlier: list[Exchange] = field(init=False)
 
     def __post_init__(self) -> None:
-        before = () if self.begins else self.conversation.split_at(self.cell)[0]
-        self.earlier = [exchange for exchange in before if exchange.messages]
+        self.earlier = []
+        if not self.begins:
+            self.earlier = [each for each in self.conversation.split_at(self.cell)[0] if each.messages]
 
     @property
     def history(self) -> list[Message]:
@@ -79,7 +80,7 @@ class Place:
         return f"{text}, which drops {count(dropped, 'later turn')}." if dropped else f"{text}."
 
     def commit(self, messages: list[Message], settings: dict[str, Any]) -> None:
-        added = messages[sum([len(exchange.messages) for exchange in self.earlier]) :]
+        added = messages[len(self.history) if self.earlier else 0 :]
         # Other prompts of this cell may have been answered meanwhile.
         kept = [] if self.begins else self.conversation.split_at(self.cell)[0]
         self.conversation.exchanges = [*kept, Exchange(self.cell, added, settings)]

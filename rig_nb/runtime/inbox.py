@@ -56,7 +56,7 @@ class Inbox:
 
     def close(self) -> None:
         """Cancel the async callbacks that are still running, and give them a second to clean up."""
-        if running := [task for task in self._tasks if task.cancel()]:
+        if self._tasks and (running := [task for task in self._tasks if task.cancel()]):
             running[0].get_loop().run_until_complete(asyncio.wait(running, timeout=1))
 
     def _serve(self, callback: Callback, outcome: concurrent.futures.Future[Any]) -> None:

@@ -117,6 +117,11 @@ def keep(db: Database, answer: Row) -> None:
     used_keys.extend(answer[0])
 
 
+def is_missing(db: Database, key: bytes) -> bool:
+    """Whether it is known at once that there is no such answer."""
+    return key not in db.unwritten["answers"] and db.lacks(key)
+
+
 async def load(
     db: Database, keys: Iterable[bytes | None], *, whole: bool = True
 ) -> dict[bytes, StoredAnswer]:

@@ -10,7 +10,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..results.tables import Row
 from ..runtime import notices, processes, settings, tasks
 from . import files, format
 from .format import connect
+from .key_set import KeySet
 from .locks import KeyLocks
 from .rows import insert
 
@@ -49,7 +50,7 @@ class Database:
 
     def _open(self, damage: Exception | None = None) -> None:
         """The wanted file; if that is unusable, a spare one beside it; failing that, memory."""
-        self.known = {}
+        self.known, self._key_set = {}, KeySet(None)
         self.locks.follow_file()
         if path := self._wanted:
             try:
@@ -88,6 +89,7 @@ class Database:
     def _connect(self, path: Path) -> None:
         writer, reader = connect(path), connect(path)
         reader.execute("PRAGMA busy_timeout = 0")  # whoever reads decides how to wait
+        self._key_set = KeySet(path)
         self._writer, self._reader, self.path, self._fingerprint = (
             writer,
             reader,
@@ -133,7 +135,7 @@ class Database:
                     return self._reader.execute(query, values).fetchall()
             except sqlite3.Error as error:
                 if files.is_busy(error) and time.monotonic() < deadline:
-                    time.sleep(0.002)
+                    time.sleep(0.001)
                     continue
                 self._refuse_if_busy(error)
                 if recovered or not (recovered := self._recover(error)):
@@ -150,6 +152,18 @@ class Database:
             finally:
                 self._reading.release()
         return await asyncio.to_thread(self.read, query, values)
+
+    def lacks(self, key: bytes) -> bool:
+        """Whether the file is known, without a search, to have no answer or sample under this key."""
+        key_set = self._key_set
+        # With the lock on writing, none of our own commits can come between the keys and their counter.
+        if key_set.is_due and self._writing.acquire(blocking=False):
+            try:
+                with suppress(sqlite3.Error, OSError), self._reading:
+                    key_set.read(self._reader)
+            finally:
+                self._writing.release()
+        return key_set.lacks(key)
 
     def put(self, table: str, key: Hashable, row: Row) -> None:
         self.unwritten[table][key] = row
@@ -206,6 +220,8 @@ class Database:
                 self._writer.execute("BEGIN IMMEDIATE")
                 for table, batch in batches.items():
                     insert(self._writer, table, list(batch.values()))
+                keys = (row[0] for table in ("answers", "samples") for row in batches.get(table, {}).values())
+                self._key_set.commit(self._writer, keys)
 
     def call_ended(self) -> None:
         """A worker of `multiprocessing` is ended without notice, so it cannot leave its writes for later."""

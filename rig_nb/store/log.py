@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from time import time
 
 from rig_nb_providers.types.response import Usage
@@ -15,6 +16,7 @@ from ..results.tables import turn_rows, usage_row
 from .database import Database, database
 
 _kernel = ""
+_requests = attrgetter("requests")
 _numbers = itertools.count(1)
 
 
@@ -44,9 +46,10 @@ def record(db: Database, run: Run, kind: str, logged_turns: int = 0) -> None:
     turns, rows = run.turns, turn_rows(run.id, run.turns)
     error = run.error and str(run.error)
     asked = (run.id, _kernel, run.started, kind, run.model, run.status, error, run.system, run.prompt)
-    totals = (len(turns), run.cached, run.cost_usd, run.latency_s, *usage_row(run.usage))
+    usage = turns[0].response.usage if len(turns) == 1 else run.usage
+    totals = (len(turns), run.cached, run.cost_usd, run.latency_s, *usage_row(usage))
     db.put("runs", run.id, (*asked, run.text, None, *totals))
-    if not logged_turns and (unanswered := spend.requests - sum([turn.requests for turn in turns])) > 0:
+    if not logged_turns and (unanswered := spend.requests - sum(map(_requests, turns))) > 0:
         took = (unanswered, False, None if spend.unknown else 0.0, 0.0, None, *usage_row(Usage()))
         rows.append((run.id, len(rows) + 1, run.model, run.status, "", "", None, *took))
     for row in rows:

@@ -64,7 +64,7 @@ class Samples:
             return 0
         family, claims = processes.family(), self._claims(key)
         if claims.next_for is None or claims.next_for[0] is not cell or processes.has_started_workers():
-            stored = map(Claim._make, await self._db.aread(_QUERY, (key,)))
+            stored = map(Claim._make, () if self._db.lacks(key) else await self._db.aread(_QUERY, (key,)))
             known = {claim[1:3]: claim for claim in chain(stored, claims.held.values())}
             claims.next_for = (cell, self._in_order(known.values(), family)) if known else None
         sample = next(claims.next_for[1]) if claims.next_for else 0

@@ -40,16 +40,21 @@ def log_in(spec: ProviderSpec, key: str | Login) -> Login:
 
 def find_login(spec: ProviderSpec) -> tuple[Login | None, str]:
     """This process's login, or else the provider's variable, or else a saved login; and which it was."""
-    if login := logins.get(spec.name):
-        return login, LOGIN
-    for variable in spec.key_env:
-        if key := cleaned(os.environ.get(variable, "")):
-            return Login(key=key), variable
-    login = saved.load(spec)
-    return login, KEYRING if login else ""
+    found, origin = _find(spec)
+    return Login(key=found) if isinstance(found, str) else found, origin
 
 
 def find(spec: ProviderSpec) -> tuple[str, str]:
     """The provider's key and where it came from, or two empty strings."""
-    login, origin = find_login(spec)
-    return login.key if login else "", origin
+    found, origin = _find(spec)
+    return found.key if isinstance(found, Login) else found or "", origin
+
+
+def _find(spec: ProviderSpec) -> tuple[Login | str | None, str]:
+    if login := logins.get(spec.name):
+        return login, LOGIN
+    for variable in spec.key_env:
+        if key := cleaned(os.environ.get(variable, "")):
+            return key, variable
+    login = saved.load(spec)
+    return login, KEYRING if login else ""

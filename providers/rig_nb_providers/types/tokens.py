@@ -79,10 +79,12 @@ def _pages(file: Media) -> int | None:
 
 def _measure(request: CompletionRequest) -> tuple[int, list[Media]]:
     files: list[Media] = []
-    size = sum([_bytes(message.content, files) for message in request.conversation])
+    size = 0
+    for message in request.conversation if request.documents else request.messages:
+        size += _bytes(message.content, files)
     for tool in request.tools:
         size += len(tool.name) + len(tool.description.encode()) + tool.parameters.adapted(_json_bytes)
-    if schema := request.schema:
+    if request.output_schema is not None and (schema := request.schema):
         size += schema.adapted(_json_bytes)
     return size, files
 
@@ -90,7 +92,7 @@ def _measure(request: CompletionRequest) -> tuple[int, list[Media]]:
 def _bytes(content: Iterable[Content], files: list[Media]) -> int:
     size = 0
     for part in content:
-        if isinstance(part, Text | Reasoning):
+        if isinstance(part, (Text, Reasoning)):
             size += len(part.text.encode(errors="replace"))
         elif isinstance(part, ToolCall):
             size += len(part.id) + len(part.name) + _json_bytes(part.arguments)
