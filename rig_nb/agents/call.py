@@ -43,7 +43,7 @@ def call_work(
     def end(status: RunStatus) -> None:
         if not runner.abandoned:
             run.status, committed = status, runner.loop.has_committed
-            _conclude(runner, on_commit)
+            _conclude(runner, on_commit, committed)
             if (
                 commits_unfinished
                 and on_commit
@@ -96,9 +96,8 @@ def is_unfinished(run: Run) -> bool:
     return bool(run.turns and run.turns[-1].broken and run.text.strip())
 
 
-def _conclude(runner: Runner, on_commit: OnCommit | None) -> None:
+def _conclude(runner: Runner, on_commit: OnCommit | None, committed: bool) -> None:
     run, loop = runner.run, runner.loop
-    committed = loop.has_committed
     if run.status == "pending":
         run.pending = [use.call for use in run.turns[-1].tools if use.status == "pending"]
         run.state = snapshot(run, loop, runner.sample or 0)

@@ -73,9 +73,7 @@ class Runner:
         # A resumed run stays with the fallback, if it had come to that.
         fell_back = context.fallback and self.run.model != context.model.id
         self._model = context.fallback if context.fallback and fell_back else context.model
-        self._account = context.account or Account(
-            db=context.replay.db, run=self.run.id, started=self.run.started
-        )
+        self._account = context.account or Account(context.replay.db, self.run.id, self.run.started)
         self._key, self.sample, self._missing = key, sample, missing
         self._keyed = keyed and context.replay.is_used
         self._checks_on_caller = checks_on_caller or context.checks_on_caller

@@ -27,6 +27,7 @@ from ..results.dry_run import DryRun
 from ..results.run import Run
 from ..runtime import cell, state
 from ..runtime.bridge import Work, wait
+from ..runtime.loops import background
 from ..runtime.public import awaitable, public
 from .compare import compare_work, estimate_all
 
@@ -180,8 +181,10 @@ def _one_answer(arguments: dict[str, Any]) -> Work[Any]:
             name: value for name, value in place.settings.items() if _is_left_out(options[name])
         }
     config = config_from(options)
+    context = config.context(fresh=arguments["fresh"], streamed=show, running=place.cell)
+    background.rouse()
     runner = config.runner(
-        config.context(fresh=arguments["fresh"], streamed=show, running=place.cell),
+        context,
         question.text,
         () if place.begins else place.history,
         schema=arguments["schema"],

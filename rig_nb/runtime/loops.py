@@ -26,9 +26,18 @@ class LoopThread:
                 threading.Thread(target=self.loop.run_forever, name=self._name, daemon=True).start()
             return self.loop
 
+    def rouse(self) -> None:
+        """For a caller who is about to hand over work, and can finish preparing it while the thread wakes up."""
+        if self.loop:
+            self.loop.call_soon_threadsafe(_nothing)
+
     def _forget(self) -> None:
         self._inherited.append(self.loop)  # freeing it would take its sockets from the parent's loop too
         self.loop, self._starting = None, threading.Lock()
+
+
+def _nothing() -> None:
+    pass
 
 
 def standard_loop() -> asyncio.AbstractEventLoop:

@@ -80,9 +80,8 @@ def resolve(model: str | Model | None) -> Model:
 
 
 def cache_mode() -> CacheMode:
-    return state.current.settings.get("cache") or checked_mode(
-        os.environ.get("RIG_NB_CACHE", "").strip().lower() or "on"
-    )
+    mode = state.current.settings.get("cache") or os.environ.get("RIG_NB_CACHE", "").strip().lower()
+    return checked_mode(mode) if mode else "on"
 
 
 def checked_mode(mode: str) -> CacheMode:

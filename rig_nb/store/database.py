@@ -89,7 +89,7 @@ class Database:
     def _connect(self, path: Path) -> None:
         writer, reader = connect(path), connect(path)
         reader.execute("PRAGMA busy_timeout = 0")  # whoever reads decides how to wait
-        self._key_set = KeySet(path)
+        self._key_set, self._name = KeySet(path), bytes(path)
         self._writer, self._reader, self.path, self._fingerprint = (
             writer,
             reader,
@@ -99,7 +99,7 @@ class Database:
 
     def follow_file(self) -> None:
         """Open the file again if it has been deleted, replaced or emptied."""
-        if self.path and files.fingerprint(self.path) != self._fingerprint:
+        if self.path and files.fingerprint(self._name) != self._fingerprint:
             with self._writing, self._reading:
                 if self.path and files.fingerprint(self.path) != self._fingerprint:
                     self._open()
@@ -289,11 +289,11 @@ if hasattr(os, "register_at_fork"):
 def database() -> Database:
     """The store that the settings name now."""
     home = settings.home()
-    if home not in _open:
+    if (db := _open.get(home)) is None:
         with _opening:
-            if home not in _open:
-                _open[home] = Database(None if home is None else _folder(home) / files.FILE_NAME)
-    db = _open[home]
+            db = _open[home] = _open.get(home) or Database(
+                None if home is None else _folder(home) / files.FILE_NAME
+            )
     db.follow_file()
     return db
 

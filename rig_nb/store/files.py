@@ -45,7 +45,7 @@ def salvage(damaged: Path, spare: sqlite3.Connection) -> None:
                     spare.execute(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", row)
 
 
-def fingerprint(path: Path) -> tuple[int, bool] | None:
+def fingerprint(path: Path | bytes) -> tuple[int, bool] | None:
     """What changes when a file is deleted, replaced or emptied."""
     try:
         status = os.stat(path)

@@ -57,7 +57,7 @@ def record(db: Database, run: Run, kind: str, logged_turns: int = 0) -> None:
     db.call_ended()
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Account:
     """One entry in the ledger: what a run or job has spent, by model. A batch, which outlives its run, has an
     `entry` of its own."""

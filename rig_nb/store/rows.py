@@ -51,6 +51,8 @@ def _set_texts_aside(
 ) -> None:
     texts = {}
     for position in positions:
+        if max(map(len, filter(None, values[position::width])), default=0) <= _LONG_TEXT:
+            continue
         for at in range(position, len(values), width):
             if (text := values[at]) and len(text) > _LONG_TEXT:
                 values[at] = blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()

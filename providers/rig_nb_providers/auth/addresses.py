@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -81,12 +82,17 @@ def parse(base_url: object, spec: ProviderSpec) -> Address:
 
 
 def url_variable(spec: ProviderSpec) -> str:
-    return f"{spec.name.upper().replace('-', '_')}_BASE_URL"
+    return _url_variables(spec.name)[0]
+
+
+@cache
+def _url_variables(provider: str) -> tuple[str, ...]:
+    return f"{provider.upper().replace('-', '_')}_BASE_URL", *_URL_VARIABLES.get(provider, ())
 
 
 def home_url(spec: ProviderSpec, protocol: str | None = None) -> str | None:
     """The URL that the provider's own key may go to, or None while the environment does not say."""
-    if url := _setting(url_variable(spec), *_URL_VARIABLES.get(spec.name, ())):
+    if url := _setting(*_url_variables(spec.name)):
         return url
     if spec.name == "ollama" and (host := _setting("OLLAMA_HOST")):
         return _ollama_url(host)
