@@ -45,7 +45,7 @@ def standard_loop() -> asyncio.AbstractEventLoop:
     return getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
 
 
-def _quickest_loop() -> asyncio.AbstractEventLoop:
+def quickest_loop() -> asyncio.AbstractEventLoop:
     if sys.platform == "win32":
         return standard_loop()
     import uvloop
@@ -53,4 +53,4 @@ def _quickest_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
-background = LoopThread("rig-nb", _quickest_loop)
+background = LoopThread("rig-nb", quickest_loop)

@@ -1,8 +1,10 @@
+import asyncio
 import os
 import re
 
 import pytest
 
+from rig_nb.runtime import loops
 from rig_nb_providers import registry
 from rig_nb_providers.auth import api_keys
 from rig_nb_providers.catalog import directory
@@ -29,3 +31,11 @@ def blank_slate(monkeypatch, tmp_path):
     directory.remembered.clear()
     api_keys.logins.clear()
     registry.allow_providers(None)
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """The core runs on its caller's loop, and every other call on the background one, which is of another kind."""
+    factories = {"asyncio": asyncio.new_event_loop}
+    return (
+        factories | {"background": loops.quickest_loop} if item.path.name == "test_network.py" else factories
+    )

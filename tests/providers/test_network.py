@@ -312,15 +312,18 @@ async def test_bytes_in_flight_are_capped(serve, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_fork_with_requests_in_flight_harms_neither_process(server):
-    code = """
+@pytest.mark.parametrize("make", ["asyncio.new_event_loop()", "loops.background.started()"])
+def test_a_fork_with_requests_in_flight_harms_neither_process(server, make):
+    code = f"""
 import asyncio, gc, os, threading, rig_nb as rig
+from rig_nb.runtime import loops
 def ask(text): return rig.model("gpt-4o").complete(rig.CompletionRequest([rig.Message.user(text)]))
-loop = asyncio.new_event_loop(); threading.Thread(target=loop.run_forever, daemon=True).start()
+loop = {make}
+if loop is not loops.background.loop: threading.Thread(target=loop.run_forever, daemon=True).start()
 slow = asyncio.run_coroutine_threadsafe(ask("slow"), loop)
 asyncio.run_coroutine_threadsafe(ask("quick"), loop).result()
 if not os.fork():
-    gc.collect(); print(asyncio.run(ask("child")).text); raise SystemExit
+    gc.collect(); print(rig.prompt("child", "gpt-4o").text); raise SystemExit
 os.wait()
 print(asyncio.run_coroutine_threadsafe(ask("parent"), loop).result(30).text, slow.result(30).text)
 """
