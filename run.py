@@ -1,4 +1,5 @@
-"""Set up what a job needs, then do it. Any Python 3.8+ can run this; nothing is installed outside this folder.
+"""Set up what a job needs, then do it. Any Python 3.8+ can run this. It uses the Python that
+.python-version names, which uv fetches if it is missing. Nothing else is installed outside this folder.
 
 python run.py lab          open the quickstart in JupyterLab
 python run.py quickstart   run the quickstart with no front end, and exit
@@ -73,9 +74,10 @@ def main(job: str = "", *arguments: str) -> None:
         sys.exit(__doc__)
     name, requirements, steps = JOBS[job]
     uv, environment = find_uv(), ROOT / name
-    if not (environment / "pyvenv.cfg").exists():
-        python = sys.executable if sys.version_info >= (3, 11) else ">=3.11"
-        call(uv, "venv", "--quiet", "--seed", "--python", python, environment)
+    version = (ROOT / ".python-version").read_text().strip()
+    settings = environment / "pyvenv.cfg"
+    if not (settings.exists() and f"version_info = {version}" in settings.read_text()):
+        call(uv, "venv", "--quiet", "--seed", "--clear", "--python", version, environment)
     print(f"Installing into {name}", flush=True)
     call(uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", environment, "-e", *requirements)
     path = os.pathsep.join([str(environment / BIN), os.environ.get("PATH", ""), str(Path(uv).parent)])

@@ -19,7 +19,7 @@ from .hooks import Stop
 from .runner import Runner
 from .snapshot import snapshot
 
-OnCommit = Callable[[Run], None]
+type OnCommit = Callable[[Run], None]
 
 
 def call_work(
@@ -61,7 +61,7 @@ def call_work(
         except Stop as stop:
             run.notes.append(f"Stopped: {stop}" if str(stop) else "Stopped.")
             end("stopped")
-        except (asyncio.CancelledError, KeyboardInterrupt):
+        except asyncio.CancelledError, KeyboardInterrupt:
             end("interrupted")
             raise
         except BaseException as error:

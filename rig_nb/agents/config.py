@@ -212,7 +212,9 @@ _plain_values, _other_values = itemgetter(*_PLAIN), itemgetter(*_OTHER)
 def config_from(options: Mapping[str, Any]) -> AgentConfig:
     """From a mapping that has every keyword. Calls with the same few plain settings share one."""
     plain = _plain_values(options)
-    if _PLAIN_TYPES.issuperset(map(type, plain)) and all(map(is_, _other_values(options), _OTHER_DEFAULTS)):
+    if _PLAIN_TYPES.issuperset(map(type, plain)) and all(
+        map(is_, _other_values(options), _OTHER_DEFAULTS, strict=True)
+    ):
         model = settings.resolve(options["model"])
         if type(model) is RemoteModel:  # a class of the user's own may not be hashable
             return _shared_config(model, *plain)

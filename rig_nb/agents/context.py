@@ -17,7 +17,7 @@ from .hooks import Hook
 from .replay import Replay
 from .toolbox import Toolbox
 
-Substitute = Callable[[CompletionRequest], Awaitable[tuple[CompletionResponse, float | None] | None]]
+type Substitute = Callable[[CompletionRequest], Awaitable[tuple[CompletionResponse, float | None] | None]]
 
 
 @dataclass(slots=True, kw_only=True)

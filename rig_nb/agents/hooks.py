@@ -61,7 +61,7 @@ async def call_hook(hook: Hook, point: str, *arguments: Any) -> Any:
 
 _KEYED = ["messages", "documents", "tools", "tool_choice", "temperature", "max_tokens", "output_schema"]
 _KEYED += ["reasoning", "additional_params", "search"]
-Edit = Callable[[CompletionRequest], CompletionRequest]
+type Edit = Callable[[CompletionRequest], CompletionRequest]
 
 
 async def through_hooks(

@@ -38,8 +38,8 @@ from ..schemas.invalid import InvalidAnswer
 from .plan import Plan, describe
 from .text_tool_calls import printed_call
 
-Step = Literal["call_model", "call_tools", "finish"]
-Check = Callable[[str, bool], Any]
+type Step = Literal["call_model", "call_tools", "finish"]
+type Check = Callable[[str, bool], Any]
 """From an answer's text, and whether this is its last chance, to its value. Raises InvalidAnswer."""
 
 MAX_REASKS = 2

@@ -13,7 +13,7 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from time import monotonic
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rig_nb_providers.auth.scrubber import scrub
@@ -24,7 +24,6 @@ from ..runtime.loops import LoopThread, standard_loop
 if TYPE_CHECKING:
     from mcp import Client
 
-T = TypeVar("T")
 
 _LOG_TAIL = 1_000  # bytes of a server's standard error that are shown when it fails
 _EXIT_SECONDS = 6  # the SDK gives a server two seconds to exit, and two more once it is terminated
@@ -88,7 +87,7 @@ class _Session:
                 self.task.cancel()
         await asyncio.wait([self.task], timeout=_EXIT_SECONDS)
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]], timeout: float) -> T:
+    async def ask[T](self, request: Callable[[Client], Awaitable[T]], timeout: float) -> T:
         """A server that works through a queue is not hung, so any answer of it restarts the clock."""
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -165,11 +164,11 @@ _sessions: dict[Address, _Session] = {}
 _thread = LoopThread("rig-nb MCP", standard_loop)
 
 
-def _on_own_loop(work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+def _on_own_loop[T](work: Coroutine[Any, Any, T]) -> Awaitable[T]:
     return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _thread.started()))
 
 
-async def ask(
+async def ask[T](
     address: Address, request: Callable[[Client], Awaitable[T]], timeout: float, *, repeatable: bool = False
 ) -> T:
     """Make a request, first starting the server if need be.
@@ -180,7 +179,7 @@ async def ask(
     return await _on_own_loop(_ask(address, request, timeout, repeatable))
 
 
-async def _ask(
+async def _ask[T](
     address: Address, request: Callable[[Client], Awaitable[T]], timeout: float, repeatable: bool
 ) -> T:
     session = _sessions.get(address)

@@ -13,7 +13,7 @@ from rig_nb_providers.types.request import CompletionRequest, Effort, JsonSchema
 
 from ..store.keys import Keys
 
-OutputMode = Literal["native", "tool", "prompt"]
+type OutputMode = Literal["native", "tool", "prompt"]
 MAX_TURNS = 10
 ANY_ROW = [Message.user("")]
 _ADDED: dict[tuple[bool, bool], frozenset[str]] = {

@@ -24,7 +24,7 @@ from .hooks import Edit
 from .loop import Loop
 from .plan import ANY_ROW, Plan
 
-Item = str | Message | None  # a request's only message; a text stands for a user's
+type Item = str | Message | None  # a request's only message; a text stands for a user's
 _POLL_SECONDS = 0.05  # while another process has the same request under way
 
 

@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from abc import ABC, abstractmethod
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, get_type_hints
@@ -47,7 +48,7 @@ class Arguments(ABC):
                     if value is not None or name not in error.names
                 }
                 return self._bind(function, coerced)
-            except (BadArguments, ValueError, TypeError):
+            except BadArguments, ValueError, TypeError:
                 raise error from None
 
     @abstractmethod
@@ -67,7 +68,7 @@ class SchemaArguments(Arguments):
             if isinstance(node.get("$ref"), str):
                 resolve(node["$ref"], schema)
         try:
-            inspect.signature(function).bind(**dict.fromkeys(schema.get("properties", ())))
+            _signature(function).bind(**dict.fromkeys(schema.get("properties", ())))
         except TypeError as error:
             raise InputError(f"{name} does not fit the properties of its schema: {error}.") from None
 
@@ -118,6 +119,11 @@ class SignatureArguments(Arguments):
         return functools.partial(function, *positional, **named)
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """An annotation may name something that is not defined, or only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def _is_field(default: Any) -> bool:
     """Whether a default is pydantic's `Field(...)`, which describes the parameter and holds its real default."""
     return instance_of(default, "pydantic.fields", "FieldInfo")
@@ -125,7 +131,7 @@ def _is_field(default: Any) -> bool:
 
 def _parameters(function: Callable[..., Any], name: str) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = _signature(function).parameters.values()
     except ValueError:
         raise InputError(f"{name} has no signature to describe. Wrap it in a function of your own.") from None
     # What a partial has bound is the user's decision, and may be a secret: the model neither sees nor sets it.
@@ -147,7 +153,7 @@ def _arguments_model(
         try:
             kind = _annotation(parameter, scope)
             TypeAdapter(kind).json_schema()
-        except (PydanticUserError, NameError):
+        except PydanticUserError, NameError:
             if optional:
                 continue
             raise InputError(

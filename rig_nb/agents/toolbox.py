@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from functools import partial
 from itertools import islice
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.messages import Media, Text, ToolCall, ToolResult, well_formed
@@ -25,9 +25,9 @@ from .hooks import Hook, Skip, Stop, call_hook
 from .tool_arguments import BadArguments
 from .tools import Output, RemoteTool, Tool, ToolLike, by_name, definition_of
 
-Approve: TypeAlias = bool | Callable[[ToolCall], bool | Awaitable[bool]]
+type Approve = bool | Callable[[ToolCall], bool | Awaitable[bool]]
 
-_Run: TypeAlias = Callable[[], Awaitable[ToolResult]]
+type _Run = Callable[[], Awaitable[ToolResult]]
 
 MAX_RESULT_CHARACTERS = 40_000
 

@@ -8,7 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json, Media
@@ -16,8 +16,8 @@ from rig_nb_providers.types.request import JsonSchema, ToolDefinition
 
 from .tool_arguments import Arguments, SchemaArguments, SignatureArguments
 
-ToolLike: TypeAlias = "Callable[..., Any] | Tool | RemoteTool | Toolset | ToolDefinition"
-Offered: TypeAlias = "Tool | RemoteTool | ToolDefinition"
+type ToolLike = "Callable[..., Any] | Tool | RemoteTool | Toolset | ToolDefinition"
+type Offered = "Tool | RemoteTool | ToolDefinition"
 
 
 class Tool:

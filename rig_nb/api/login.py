@@ -138,6 +138,6 @@ def _ask(spec: ProviderSpec, client_id: str | None) -> Login:
 def _ask_unseen(spec: ProviderSpec, question: str) -> str:
     try:
         return getpass.getpass(question)  # a kernel puts its own function there for each cell
-    except (EOFError, NotImplementedError):
+    except EOFError, NotImplementedError:
         variables = " or ".join(spec.key_env) or "the model's api_key"
         raise InputError(f"There is no one to ask for a key. Set {variables} instead.") from None

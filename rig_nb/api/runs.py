@@ -19,7 +19,7 @@ from ..store import log
 from ..store.database import Database, database
 from ..store.rows import TEXT_COLUMNS
 
-When = str | timedelta | date
+type When = str | timedelta | date
 
 _COSTS = ("run", "requests", "unknown", "known_cost_usd")
 

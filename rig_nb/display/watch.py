@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ..results.partial import keep_partial
 from ..results.run import Run
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable
 
     from ..results.comparison import Comparison
-
-T = TypeVar("T")
 
 
 class Screen:
@@ -48,7 +46,7 @@ class Screen:
         self._open().close(state)
 
 
-def watch(work: Work[T], show: bool) -> Work[T]:
+def watch[T](work: Work[T], show: bool) -> Work[T]:
     """Unless asked to `show`, only a download is worth the user's eye, and only while it lasts."""
     watcher = _Watcher(work.so_far, show)
     work.draw, work.close = watcher.draw, watcher.close

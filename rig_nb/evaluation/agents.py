@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import copy
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.model import Model
@@ -14,7 +14,7 @@ from ..agents.plan import MAX_TURNS
 from ..inputs.arguments import as_list
 from ..results.comparison import labels
 
-ModelLike: TypeAlias = str | Model | AgentConfig | None
+type ModelLike = str | Model | AgentConfig | None
 
 
 def candidate_agents(models: Any, settings: Mapping[str, Any]) -> dict[str, AgentConfig]:

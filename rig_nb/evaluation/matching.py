@@ -106,7 +106,7 @@ def _factorized(column: pd.Series[Any]) -> tuple[Array, Array]:
     try:
         places, uniques = pd.factorize(column)
         distinct = uniques.tolist()
-    except (TypeError, NotImplementedError):  # lists and dicts cannot be hashed
+    except TypeError, NotImplementedError:  # lists and dicts cannot be hashed
         cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in column.tolist()]
         places = pd.factorize(np.array(list(map(repr, cells)), object))[0]
         distinct = [cells[first] for first in np.unique(places, return_index=True)[1]]

@@ -20,7 +20,7 @@ from ..inputs.values import cell_text
 from .share_estimates import Stratum, estimate, labels_needed
 
 UNLABELLED = -1
-Codes = NDArray[np.intp]
+type Codes = NDArray[np.intp]
 
 
 class Shares(pd.DataFrame):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 from rig_nb_providers.types.costs import total_cost
 from rig_nb_widgets.wording import count, dollars
@@ -17,8 +16,7 @@ from .theme_samples import batches, shuffled, varied
 from .theme_tasks import ListThemes, Step, bullets, sorting
 from .themes import Themes, Trial
 
-T = TypeVar("T")
-Rounds: TypeAlias = Generator[Sequence[Executor], None, T]
+type Rounds[T] = Generator[Sequence[Executor], None, T]
 
 _LISTS_A_MERGE = 6
 

@@ -18,7 +18,7 @@ from ..schemas.nodes import object_of
 from ..schemas.shapes import choice_of
 from .briefed import BriefedTask
 
-Step = Literal["propose", "merge", "refine"]
+type Step = Literal["propose", "merge", "refine"]
 
 _TOKENS_A_THEME, _CAP_TOKENS_A_THEME, _CAP_TOKENS = 30, 80, 256
 _LONGEST = {"label": 60, "description": 160}  # characters

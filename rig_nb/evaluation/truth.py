@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,8 @@ from ..schemas import Field
 from .matching import ABSENT, Coded, Vocabulary
 from .statistics import Array
 
-Match: TypeAlias = Callable[[Any, Any], Any]
-Blank: TypeAlias = Literal["absent", "unlabelled"]
+type Match = Callable[[Any, Any], Any]
+type Blank = Literal["absent", "unlabelled"]
 
 _READ_AS_MISSING = ("None", "NA", "N/A", "n/a", "null", "NULL")
 _MISFITS_SHOWN = 3

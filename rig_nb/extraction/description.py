@@ -39,7 +39,7 @@ class Description:
     def of(cls, frame: pd.DataFrame) -> Description | None:
         try:
             return cls._read(json.loads(frame.attrs[ATTRIBUTE]))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     @classmethod

@@ -12,7 +12,7 @@ from typing import Any
 
 from rig_nb_providers.types.references import follow
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 ONE = "Read the user's text and answer with one JSON object that has these fields:"
 MANY = (

@@ -12,7 +12,7 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.int64]
+type Numbers = NDArray[np.int64]
 
 _MARKS = "\"'`´‘’‚‛“”„‟«»‹›′″"
 _DASHES = "‐‑‒–—―−"
@@ -126,7 +126,7 @@ def _terms(text: str) -> tuple[Numbers, Numbers]:
     spans = map(re.Match.span, _TOKEN.finditer(text.translate(_CLASSES)))
     starts, ends = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 2).T
     starts, ends = np.concatenate([starts, starts[:-1]]), np.concatenate([ends, ends[1:]])
-    terms = map(text.__getitem__, map(slice, starts.data, ends.data))
+    terms = map(text.__getitem__, map(slice, starts.data, ends.data, strict=True))
     return np.fromiter(map(hash, terms), np.int64, len(starts)), starts
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig_nb_providers.types.messages import Json, well_formed
 
@@ -18,7 +18,7 @@ from ..schemas.reading import find_json
 from .quotes import Source
 
 RECORDS = "records"
-RowText: TypeAlias = str | Callable[[], str] | None
+type RowText = str | Callable[[], str] | None
 """A row's own text, or a function that gives it: most answers are read without it."""
 
 

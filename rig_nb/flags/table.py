@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from rig_nb_providers.types.errors import InputError
 
-Magic: TypeAlias = Literal["prompt", "extract"]
-Scope: TypeAlias = Literal["prompt", "extract", "rows", None]
-Kind: TypeAlias = Literal[
+type Magic = Literal["prompt", "extract"]
+type Scope = Literal["prompt", "extract", "rows", None]
+type Kind = Literal[
     "switch",
     "text",
     "count",

@@ -43,13 +43,13 @@ def column_of(field: Field, values: list[Any]) -> Column:
     if types <= {str if field.kind == "choice" else Decimal if field.exact else _NATIVE.get(field.kind)}:
         try:
             return Column(_array(field, values))
-        except (OverflowError, KeyError, UnicodeError):
+        except OverflowError, KeyError, UnicodeError:
             pass
     converter, cells = _Converter(column), []
     for position, value in enumerate(values):
         try:
             cells.append(converter.cell(field, value))
-        except (ArithmeticError, TypeError, ValueError):
+        except ArithmeticError, TypeError, ValueError:
             cells.append(None)
             column.misfits[position] = _json(value)
     column.array = _array(field, cells)

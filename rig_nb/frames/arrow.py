@@ -36,6 +36,6 @@ def arrow_column(column: pd.Series[Any]) -> Any:
     if not isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype):
         try:
             return pyarrow.array(column, from_pandas=True)
-        except (pyarrow.ArrowException, OverflowError, TypeError, UnicodeError):
+        except pyarrow.ArrowException, OverflowError, TypeError, UnicodeError:
             pass
     return pyarrow.array([None if is_missing(cell) else cell_text(cell) for cell in column], "string")

@@ -51,7 +51,7 @@ def follow(reference: str, value: Any) -> Any:
         try:
             by_key = not step[1] or (isinstance(value, Mapping) and key in value)
             value = value[key] if by_key else getattr(value, key)
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             known = value.keys() if hasattr(value, "keys") else dir(value)
             hint = did_you_mean(str(key), map(str, known))
             raise InputError(f"{reference[: step.start()]} has no {key!r}.{hint}") from None

@@ -181,5 +181,5 @@ def _csv_cell(cell: Any) -> str:
 def _source(value: Any) -> str:
     try:
         return inspect.getsource(value).rstrip()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return str(getattr(value, "__qualname__", type(value).__name__))

@@ -37,7 +37,7 @@ _AT_ONCE = 32  # requests that are being written or read
 _SLOW_SECONDS = 2
 
 
-Answer = tuple[CompletionResponse, float | None]
+type Answer = tuple[CompletionResponse, float | None]
 
 
 def sender_for(job: Job, batch: bool) -> Sender:

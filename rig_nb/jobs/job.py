@@ -33,8 +33,8 @@ from .plan import JobPlan
 from .stopping import StopState
 from .task import Task, thinking_tokens
 
-PackSize = int | Literal["auto"] | None
-Errors = Literal["keep", "raise"]
+type PackSize = int | Literal["auto"] | None
+type Errors = Literal["keep", "raise"]
 
 
 @dataclass(slots=True, kw_only=True)

@@ -13,7 +13,6 @@ from hashlib import blake2b
 from itertools import chain
 from operator import attrgetter
 from time import time
-from typing import Generic, TypeVar
 
 from rig_nb_providers.types.info import FREE
 from rig_nb_providers.types.model import Model
@@ -33,10 +32,7 @@ _KEPT_SECONDS = 24 * 3600  # an ended lease tells later jobs that their plan may
 _KIND = "lease"
 
 
-T = TypeVar("T")
-
-
-class Lease(Generic[T]):
+class Lease[T]:
     """`planned` is the time at which its holder began to look for stored answers. `keys_of` gives the keys that a
     piece of its work covers."""
 

@@ -120,7 +120,7 @@ def _members(reply: str) -> list[tuple[str, str, object]]:
     while mark and not mark[0].endswith("}") and (key := _MEMBER.match(reply, mark.end())):
         try:
             value, end = _DECODER.raw_decode(reply, key.end())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
         if mark := _SEPARATOR.match(reply, end):
             members.append((key[1], reply[key.end() : end], value))

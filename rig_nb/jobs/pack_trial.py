@@ -13,7 +13,7 @@ FEWEST_ROWS = 100  # with fewer to ask, the trial would cost more than packs cou
 _FEWEST_TRIED, _MOST_TRIED = 50, 200
 _TOLERANCE = 0.03  # of the sample: how many more rows may differ when packed than when asked twice
 
-Ask = Callable[[dict[int, bytes], int, int], Awaitable[dict[int, Any]]]
+type Ask = Callable[[dict[int, bytes], int, int], Awaitable[dict[int, Any]]]
 """From rows' keys by position, a pack size and a sample number, to the values of the rows that were answered."""
 
 

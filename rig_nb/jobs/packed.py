@@ -38,7 +38,7 @@ _MOST_TEXT_TOKENS = 16_000  # models read longer messages less well, whatever th
 _DENSE_BYTES_PER_TOKEN = 3
 _ID_TOKENS, _ID_SCHEMA_TOKENS = 4, 12
 
-Deliver = Callable[[int, Any, Run | None], None]
+type Deliver = Callable[[int, Any, Run | None], None]
 """Takes a row's position and value, and the run that brought it, or None if it was stored."""
 
 

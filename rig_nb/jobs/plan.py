@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import count
 from statistics import fmean, median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Message
@@ -23,8 +23,6 @@ from ..store.answers import FAILED, StoredAnswer
 from ..store.keys import sample_key
 from .outcomes import Detail, Outcomes, kind_of
 from .task import Task, message_for
-
-T = TypeVar("T")
 
 _ROWS_AT_ONCE = 500
 _FILES_AT_ONCE = 8
@@ -169,7 +167,7 @@ class JobPlan:
         self._seen[key] += 1
         return sample
 
-    async def checking(self, work: Callable[[], T]) -> T:
+    async def checking[T](self, work: Callable[[], T]) -> T:
         """Do something that reads answers. The user's validators run where the user's own code does."""
         result: T = await on_caller(work) if self._task.runs_user_code else work()
         return result

@@ -10,7 +10,7 @@ from ..results.dry_run import Forecast, Option
 from .executor import Executor
 from .job import Job
 
-Alternatives = Callable[[Job], dict[str, Executor]]
+type Alternatives = Callable[[Job], dict[str, Executor]]
 """The other ways in which a job could be run, each under the flags that ask for it."""
 
 AS_ASKED = "as asked"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from rig_nb_providers.types.errors import ProviderError, RigError
 from rig_nb_providers.types.events import Event, Listener, Retrying
@@ -28,9 +28,6 @@ from .limiter import Limiter
 class _Counted(Protocol):
     @property
     def usage(self) -> Usage: ...
-
-
-T = TypeVar("T", bound=_Counted)
 
 
 class _NoRoom(Exception):
@@ -87,7 +84,7 @@ class Attempts:
             "bad_response", f"{self._model.id} paused its answer more than {MAX_PAUSES} times."
         )
 
-    async def send(
+    async def send[T: _Counted](
         self,
         call: Callable[[CallOptions], Awaitable[T]],
         likely: Usage,

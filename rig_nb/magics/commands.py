@@ -90,7 +90,7 @@ def _login(shell: InteractiveShell, line: str) -> None:
 
     try:
         (provider,), flags = _parse("login", line, 1)
-    except (InputError, ValueError):  # its message could quote a key
+    except InputError, ValueError:  # its message could quote a key
         advice = ". It then asks for the key. If you typed a key into this cell, delete it: the notebook would save it."
         raise _misused("login", advice) from None
     login(provider, **flags)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
 
-E = TypeVar("E", bound=BaseException)
-
-
-def brief(error: E) -> E:
+def brief[E: BaseException](error: E) -> E:
     """It still fails the cell, so that Run All stops, but IPython shows only its message."""
     from rig_nb_widgets.wording import clean
 

@@ -45,7 +45,9 @@ def runs_panel(*, since: When | None = None) -> RunsPanel:
     """
     log = runs(since=since).iloc[::-1]
     unfinished = (log["status"] != "ok") & log["rows"].notna()
-    outcomes = list(map(_outcome, *(log.loc[unfinished, name] for name in ("status", "rows", "text"))))
+    outcomes = list(
+        map(_outcome, *(log.loc[unfinished, name] for name in ("status", "rows", "text")), strict=True)
+    )
     listed = log[list(_LISTED)].assign(
         time=_each_once(
             log["time"].dt.floor("min"), lambda at: f"{at.to_pydatetime().astimezone():%Y-%m-%d %H:%M}"

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -20,8 +20,6 @@ from ..runtime.front_end import Request
 from ..store import notes
 from ..store.corrections import row_key
 from .notebook import open_store
-
-T = TypeVar("T")
 
 _KIND = "panel"
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f-]{27})?")
@@ -43,7 +41,7 @@ def place_of(label: str) -> str | None:
     return row_key([notebook, run.id or request.source, label, str(counts[label])]).hex()
 
 
-class Saved(Generic[T]):
+class Saved[T]:
     """A list of dataclasses of one type. Each has a note of its own, so a long chat writes only what is new."""
 
     def __init__(self, place: str | None, kind: type[T]) -> None:

@@ -98,7 +98,7 @@ def _parsed(code: str) -> ast.Module | None:
     with warnings.catch_warnings(action="ignore"):  # about escapes such as \d
         try:
             return ast.parse(_NOTEBOOK_LINE.sub(r"\1pass", textwrap.dedent(code)))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             return None
 
 

@@ -99,7 +99,7 @@ class Comparison(Viewable):
         """The answers' texts, with prompts down and models across."""
         frame = self.to_frame()
         down = ["prompt", "sample"] if frame["sample"].max() > 1 else ["prompt"]
-        # pandas 2.2 misplaces values under unstack(sort=False), so the order is put back afterwards.
+        # A pivot sorts, so the order is put back afterwards.
         table = frame.pivot(index=down, columns="model", values="text")
         return table.reindex(index=frame.set_index(down).index.unique(), columns=frame["model"].unique())
 

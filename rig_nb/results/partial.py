@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["run", "comparison", "frame", "evaluation", "themes", "value"]
+type Kind = Literal["run", "comparison", "frame", "evaluation", "themes", "value"]
 
 
 class PartialResult(NamedTuple):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _latency, _stored_at = attrgetter("latency_s"), attrgetter("stored_at")
 
-RunStatus = Literal["running", "ok", "pending", "stopped", "interrupted", "failed"]
+type RunStatus = Literal["running", "ok", "pending", "stopped", "interrupted", "failed"]
 
 
 @dataclass(slots=True, repr=False, eq=False, kw_only=True)

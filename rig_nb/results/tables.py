@@ -14,7 +14,7 @@ from .turn import Turn
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = tuple[Any, ...]
+type Row = tuple[Any, ...]
 
 USAGE = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 RUN_COLUMNS = ["run", "kernel", "time", "kind", "model", "status", "error", "system", "prompt", "text"]

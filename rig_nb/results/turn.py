@@ -10,7 +10,7 @@ from rig_nb_providers.types.events import Progress
 from rig_nb_providers.types.messages import Reasoning, Text, ToolCall, ToolResult
 from rig_nb_providers.types.response import CompletionResponse, Usage
 
-ToolStatus = Literal[
+type ToolStatus = Literal[
     "queued", "asking", "running", "ok", "error", "denied", "skipped", "pending", "interrupted"
 ]
 

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import copy_context
 from queue import Empty
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.events import relay
@@ -27,8 +27,6 @@ from .inbox import Inbox
 from .tasks import LoopTask as LoopTask
 from .tasks import Work as Work
 from .tasks import is_background_loop
-
-T = TypeVar("T")
 
 TICK = 0.1
 _WIND_DOWN = 5  # seconds that cancelled work gets to close its requests and save what it has
@@ -44,11 +42,11 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def ready(value: T) -> Work[T]:
+def ready[T](value: T) -> Work[T]:
     return Work(lambda: asyncio.sleep(0, value))
 
 
-class Waiter(Generic[T]):
+class Waiter[T]:
     """A thread that waits for work and runs its callbacks meanwhile."""
 
     __slots__ = ("_inbox", "_work", "task")
@@ -95,7 +93,7 @@ class Waiter(Generic[T]):
         close(self._work, interrupt or self.task.error)
 
 
-def wait(work: Work[T]) -> T:
+def wait[T](work: Work[T]) -> T:
     with Waiter(work) as waiter:
         waiter.task.start()
         while not waiter.task.ended:
@@ -103,7 +101,7 @@ def wait(work: Work[T]) -> T:
     return waiter.task.result()
 
 
-class EventStream(Generic[T]):
+class EventStream[T]:
     """What some work tells its callback, for `for` or `async for`. Leaving the loop cancels the work."""
 
     def __init__(self, prepare: Callable[[Callable[[T], None]], Work[Any]]) -> None:
@@ -134,7 +132,7 @@ class EventStream(Generic[T]):
         return relay(follow)
 
 
-async def wait_async(work: Work[T]) -> T:
+async def wait_async[T](work: Work[T]) -> T:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     task = LoopTask(
         work,
@@ -166,7 +164,7 @@ async def wait_async(work: Work[T]) -> T:
     return task.result()
 
 
-def detach(work: Work[T]) -> LoopTask[T]:
+def detach[T](work: Work[T]) -> LoopTask[T]:
     """Start work that nobody waits for. Its callbacks go to the kernel's loop, and wait out a busy cell."""
     loop, ended = running_loop(), threading.Event()
 
@@ -206,7 +204,7 @@ def _uninterrupted(draw: Callable[[], None], *, deliver: bool = True) -> None:
             handler(signal.SIGINT, None)
 
 
-def close(work: Work[T], error: BaseException | None) -> None:
+def close[T](work: Work[T], error: BaseException | None) -> None:
     if work.close:
         work.close(error)
     notices.show_waiting()

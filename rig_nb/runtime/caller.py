@@ -12,8 +12,8 @@ from typing import Any
 
 from . import cell
 
-Callback = Callable[[], Any]
-Executor = Callable[[Callback], Awaitable[Any]]
+type Callback = Callable[[], Any]
+type Executor = Callable[[Callback], Awaitable[Any]]
 
 
 class Caller:

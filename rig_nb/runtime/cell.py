@@ -95,5 +95,5 @@ def confirm(question: str) -> bool | None:
         return None
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, NotImplementedError):  # a headless kernel raises a subclass of the latter
+    except EOFError, NotImplementedError:  # a headless kernel raises a subclass of the latter
         return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from rig_nb_providers.types.errors import RigError
 
@@ -17,11 +17,8 @@ from ..hints import did_you_mean
 from . import settings
 from .bridge import Work, wait_async
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def public(function: Callable[P, T]) -> Callable[P, T]:
+def public[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Name the nearest match for a mistyped keyword, and keep our frames out of the tracebacks that users expect."""
     check_keywords = _keyword_check(function, function.__qualname__)
 
@@ -37,7 +34,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def awaitable(
+def awaitable[**P, T](
     function: Callable[P, T], prepare: Callable[..., Work[Any]]
 ) -> Callable[P, Coroutine[Any, Any, T]]:
     """The twin of `function`, named with a leading "a". `prepare` is given every argument by keyword."""

@@ -16,7 +16,7 @@ from rig_nb_providers.types.model import Model
 
 from . import processes, state
 
-CacheMode = Literal["on", "off", "only"]
+type CacheMode = Literal["on", "off", "only"]
 _FOR_WORKERS = "RIG_NB_CONFIGURED"  # tells a spawned worker what its parent has configured
 _parents: dict[str, Any] = {}  # the settings of the family's first process, as last heard of
 

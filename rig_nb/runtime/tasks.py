@@ -10,17 +10,15 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from . import caller
 from .caller import Caller, running_loop
 from .loops import background
 
-T = TypeVar("T")
-
 
 @dataclass(slots=True)
-class Work(Generic[T]):
+class Work[T]:
     """`run` goes on the background loop. The caller's thread calls `draw` at each tick, and `close` at the
     end with whatever went wrong. `so_far` is the result, where that can be watched as it fills in.
 
@@ -66,7 +64,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=landing.clear)
 
 
-class LoopTask(Generic[T]):
+class LoopTask[T]:
     """Work under way on the background loop. `on_end` is called there once `result` is ready."""
 
     __slots__ = ("_caller", "_loop", "_on_end", "_run", "_stop", "_task", "_value", "ended", "error")

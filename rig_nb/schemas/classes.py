@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from annotationlib import Format, get_annotations
 from collections.abc import Hashable
 from typing import Any, get_args
 
@@ -40,5 +41,5 @@ def _field_types(kind: type) -> dict[str, Any]:
     return {
         name: hint
         for base in kind.__mro__[::-1]
-        for name, hint in getattr(base, "__annotations__", {}).items()
+        for name, hint in get_annotations(base, format=Format.FORWARDREF).items()
     }

@@ -206,7 +206,7 @@ def _moment(value: Any, kind: type[date], expected: str) -> str:
     """ISO 8601 only, as pydantic would read a number, or a string of digits, as seconds since 1970."""
     try:
         moment = datetime.fromisoformat(value.strip())
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise ValueError(expected) from None
     if kind is date and moment.time() != datetime.min.time():
         raise ValueError(expected)
@@ -218,7 +218,7 @@ def _moment(value: Any, kind: type[date], expected: str) -> str:
 def _is_finite(value: Any) -> bool:
     try:
         return math.isfinite(float(value))
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return False
 
 

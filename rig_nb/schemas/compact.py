@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from rig_nb_providers.types.errors import InputError
 
 from ..hints import clipped, did_you_mean
 from .shapes import NAMED_TYPES, FieldSpec, choice_of, list_of, record_of
 
-Resolve: TypeAlias = Callable[[str, str], Any]
+type Resolve = Callable[[str, str], Any]
 """Gives the annotation for the `{variable}` of a field, from the field's name and the variable's."""
 
 MAX_LIST_DEPTH = 8

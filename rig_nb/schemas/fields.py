@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
 
 from .nodes import MAX_DEPTH, allows_null, branches, choices_of
 
-Kind: TypeAlias = Literal[
-    "str", "int", "float", "bool", "date", "datetime", "choice", "quote", "list", "json"
-]
+type Kind = Literal["str", "int", "float", "bool", "date", "datetime", "choice", "quote", "list", "json"]
 
 MAX_FIELDS = 2_000
 WHOLE = "value"

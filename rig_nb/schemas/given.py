@@ -40,7 +40,7 @@ class GivenSchema(Schema):
             errors = [best_match([error]) for error in islice(self._validator.iter_errors(data), 5)]
         except (Unresolvable, TypeError, re.error) as error:
             raise InputError(f"The JSON Schema cannot be applied: {clipped(str(error), 200)}") from None
-        except (OverflowError, RecursionError):
+        except OverflowError, RecursionError:
             raise InvalidAnswer("The JSON is nested too deeply, or has a number that is too large.") from None
         if errors:
             raise InvalidAnswer.at(((*where, *error.absolute_path), error.message) for error in errors)

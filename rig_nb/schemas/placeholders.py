@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TypeAlias
 
-InSource: TypeAlias = Callable[[str], bool]
+type InSource = Callable[[str], bool]
 """Tells whether the text that the model read has these words, or this character."""
 
 NULL = frozenset({"null", "undefined", "<null>"})

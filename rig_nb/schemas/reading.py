@@ -58,7 +58,7 @@ def find_json(text: str) -> Any:
         raise
     except json.JSONDecodeError as error:
         raise InvalidAnswer(f"The JSON is cut off or malformed ({error}).") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise InvalidAnswer("The JSON is nested too deeply, or has a number that is too long.") from None
 
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 import json
 import re
 import sys
-import typing
 from collections.abc import Sequence
-from contextlib import suppress
 from enum import Enum
 from itertools import repeat
 from typing import Any
 
-import typing_extensions
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
@@ -56,7 +53,7 @@ class TypedSchema(Schema):
         self._annotation = annotation
         name = annotation.__name__ if isinstance(annotation, type) else "answer"
         try:
-            adapter: TypeAdapter[Any] = TypeAdapter(_portable(annotation))
+            adapter: TypeAdapter[Any] = TypeAdapter(annotation)
             described = adapter.json_schema(schema_generator=_Generator)
             unaliased = adapter.json_schema(schema_generator=_Generator, by_alias=False)
         except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, NameError) as error:
@@ -189,25 +186,3 @@ def _is_code(member: Enum) -> bool:
     """Whether a member's value says less than its name, as with CRITICAL = 1 or BUG = "b"."""
     value = member.value
     return len(value) < min(len(member.name), 4) if isinstance(value, str) else isinstance(value, int | float)
-
-
-def _portable(annotation: Any) -> Any:
-    """Before Python 3.12, pydantic takes only the TypedDict of typing_extensions."""
-    if sys.version_info >= (3, 12):
-        return annotation
-    if typing.is_typeddict(annotation):
-        hints = typing.get_type_hints(annotation, include_extras=True)
-        fields = {
-            key: _portable(hint)
-            if key in annotation.__required_keys__
-            else typing.NotRequired[_portable(hint)]
-            for key, hint in hints.items()
-        }
-        make: Any = typing_extensions.TypedDict
-        return make(annotation.__name__, fields)
-    arguments = typing.get_args(annotation)
-    if (changed := tuple(map(_portable, arguments))) == arguments:
-        return annotation
-    with suppress(TypeError):
-        return typing.get_origin(annotation)[changed]
-    return typing.Union[changed]  # noqa: UP007

@@ -64,7 +64,7 @@ class StoredAnswer(NamedTuple):
         try:
             parts = None if failed or not self.content else json.loads(self.content)
             content = tuple(map(from_data, parts)) if parts else (Text(self.text),)
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             return None
         return Turn(
             model=self.model,

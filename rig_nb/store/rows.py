@@ -35,7 +35,7 @@ def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row]) -> N
         statement += ",".join([f"({placeholders(width)})"] * len(batch))
         try:
             connection.execute(statement, values)
-        except (UnicodeError, OverflowError):
+        except UnicodeError, OverflowError:
             connection.execute(statement, list(map(_storable, values)))
 
 

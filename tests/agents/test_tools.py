@@ -59,7 +59,7 @@ class Place(pydantic.BaseModel):
 
 
 def test_arguments_are_converted_even_when_encoded_twice():
-    def plan(day: datetime.date, /, place: "Place", tags: list[int], schema: int = 7):
+    def plan(day: datetime.date, /, place: Place, tags: list[int], schema: int = 7):
         return repr((day, place, tags, schema))
 
     use = result_of(plan, call("plan", day="2027-01-02", place='{"city": "Oslo"}', tags="[1]", schema=None))
@@ -301,3 +301,15 @@ def test_a_hook_that_raises_stop_iteration_fails_the_run():
 
     with pytest.raises(RuntimeError, match="StopIteration"):
         rig.prompt("Go", rig.FakeModel(["x"]), hooks=[Spent()])
+
+
+def test_a_parameter_whose_type_is_not_defined_is_left_out_if_it_has_a_default():
+    def look(name: str, connection: Undefined = None):  # noqa: F821
+        """Look someone up."""
+
+    def need(connection: Undefined):  # noqa: F821
+        """Use the connection."""
+
+    assert list(rig.Tool(look).definition.parameters["properties"]) == ["name"]
+    with pytest.raises(rig.InputError, match="cannot supply 'connection'"):
+        rig.Tool(need)

@@ -38,8 +38,8 @@ class Person(pydantic.BaseModel):
 
 class Tree(pydantic.BaseModel):
     label: str
-    children: list["Tree"] = []
-    parent: "Tree | None" = None
+    children: list[Tree] = []
+    parent: Tree | None = None
 
 
 @dataclasses.dataclass
@@ -351,3 +351,12 @@ print(json.dumps(schemas.as_schema({"a": set("uvwxyz"), "b": Tagged}).json_schem
 """
     first, second = (subprocess.check_output([sys.executable, "-c", code]) for _ in range(2))
     assert first == second
+
+
+def test_a_class_that_names_an_undefined_type_is_refused_with_the_name():
+    @dataclasses.dataclass
+    class Order:
+        buyer: Undefined  # noqa: F821
+
+    with pytest.raises(InputError, match=r"cannot be described|Undefined"):
+        as_schema(Order)

@@ -44,7 +44,7 @@ def environment(folder, version, *requirements):
     return folder / "env" / PYTHON
 
 
-@pytest.mark.parametrize(("source", "version"), [("wheel", "3.13"), ("sdist", "3.11"), ("git", "3.11")])
+@pytest.mark.parametrize(("source", "version"), [("wheel", "3.15"), ("sdist", "3.14"), ("git", "3.15")])
 def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, version):
     package = {
         "wheel": next(dist.glob("*.whl")),
@@ -71,22 +71,25 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
 
 
 def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
+    """On the newest Python, so without the extras that need ONNX Runtime, which has no build for it."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = ["embed", "distill", "documents", "frames", "data", "mcp", "dask"]
+    extras = ["documents", "frames", "data", "mcp", "dask"]
     declared = project["dependencies"] + [
         each for extra in extras for each in project["optional-dependencies"][extra]
     ]
     lowest = [requirement.replace(">=", "==") for requirement in declared if ">=" in requirement]
     tools = [
-        "ipykernel==6.29.0",
+        "ipykernel",
         "matplotlib",
         "polars",
         "pytest-asyncio",
         "pytest-timeout",
         "hypothesis",
+        "psutil",
+        "scikit-learn",
         "trustme",
     ]
-    python = environment(tmp_path, "3.11", next(dist.glob("*.whl")), *lowest, *tools)
+    python = environment(tmp_path, "3.15", next(dist.glob("*.whl")), *lowest, *tools)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     areas = ["core", "agents", "store", "extraction", "evaluation", "inputs", "notebook", "panels", "widgets"]

@@ -15,7 +15,7 @@ class Mood(enum.Enum):
 
 class Place(BaseModel):
     city: str = Field(description="In English")
-    inside: "Place | None"
+    inside: Place | None
 
 
 class Trip(BaseModel):

@@ -35,7 +35,7 @@ class Review(BaseModel):
 
 
 class Tree(BaseModel):
-    branches: list["Tree"]
+    branches: list[Tree]
 
 
 AWKWARD = {

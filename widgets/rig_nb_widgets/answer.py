@@ -155,7 +155,7 @@ def _argument_blocks(arguments: str) -> list[Html]:
     """Code such as SQL is hard to check as JSON, which escapes its quotes and line breaks."""
     try:
         named = json.loads(arguments) if "\\" in arguments else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         named = None
     if not isinstance(named, dict):
         return [el.muted("Arguments"), el.code_block(arguments or "{}")]

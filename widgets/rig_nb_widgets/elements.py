@@ -12,11 +12,11 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from .wording import clean, clip
 
-Tone: TypeAlias = Literal["plain", "info", "good", "warning", "error"]
+type Tone = Literal["plain", "info", "good", "warning", "error"]
 
 _RGB: dict[Tone, str] = {
     "plain": "128,128,128",
@@ -239,4 +239,4 @@ def table(
 def text_table(rows: Sequence[Sequence[str]]) -> str:
     """The plain-text form of a table."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)

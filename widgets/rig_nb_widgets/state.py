@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from rig_nb_providers.types.response import Usage
 
-AnswerStatus: TypeAlias = Literal["running", "done", "failed", "interrupted"]
-CallStatus: TypeAlias = Literal[
+type AnswerStatus = Literal["running", "done", "failed", "interrupted"]
+type CallStatus = Literal[
     "queued", "running", "awaiting_approval", "done", "failed", "denied", "pending", "interrupted"
 ]
-JobStatus: TypeAlias = Literal["running", "done", "stopped"]
+type JobStatus = Literal["running", "done", "stopped"]
 
 
 @dataclass(slots=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from rig_nb_providers.auth import scrubber
 
@@ -14,8 +13,8 @@ from .job import dry_run_view, job_view
 from .state import AnswerState, ComparisonState, DryRunState, Help, HelpSection, JobState, Notice, Question
 from .wording import lines
 
-State: TypeAlias = Question | AnswerState | ComparisonState | JobState | DryRunState | Notice | Help
-Drawable: TypeAlias = "State | View | Sequence[Drawable]"
+type State = Question | AnswerState | ComparisonState | JobState | DryRunState | Notice | Help
+type Drawable = "State | View | Sequence[Drawable]"
 
 
 def render(state: Drawable, *, draft: bool = False) -> View:

@@ -124,7 +124,7 @@ def aws_region() -> str:
     path = os.path.expanduser(_setting("AWS_CONFIG_FILE") or "~/.aws/config")
     try:
         config.read(path, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError):
+    except configparser.Error, UnicodeError:
         raise InputError(f"{path} cannot be read for Bedrock's region. Mend it, or set AWS_REGION.") from None
     profile = _setting("AWS_PROFILE") or "default"
     section = "default" if profile == "default" and "default" in config else f"profile {profile}"

@@ -20,7 +20,7 @@ from .addresses import aws_region
 from .credentials import Headers, StoredKey
 from .login import process_lock
 
-Signer = Callable[[str, URL, bytes | None], Headers]
+type Signer = Callable[[str, URL, bytes | None], Headers]
 
 _AWS_VARIABLES = (
     "AWS_ACCESS_KEY_ID",

@@ -8,7 +8,7 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from yarl import URL
 
@@ -18,11 +18,9 @@ from ..types.spec import ProviderSpec
 from . import api_keys, saved, scrubber
 from .login import Login, claims_of
 
-T = TypeVar("T")
-
-Headers: TypeAlias = dict[str, str]
-ApiKey: TypeAlias = str | Callable[[], str] | Callable[[], Awaitable[str]]
-Recipe: TypeAlias = Callable[[ProviderSpec, str], "Credentials"]
+type Headers = dict[str, str]
+type ApiKey = str | Callable[[], str] | Callable[[], Awaitable[str]]
+type Recipe = Callable[[ProviderSpec, str], "Credentials"]
 
 
 class Credentials:
@@ -66,7 +64,7 @@ class Credentials:
         )
         return partial(_from_variable, variable) if variable else None
 
-    async def _shared(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def _shared[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The result of some work, which is done once for all the requests that wait at the same time."""
         call = self._call
         if call is None or call.done() or call.get_loop() is not asyncio.get_running_loop():

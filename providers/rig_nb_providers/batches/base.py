@@ -19,8 +19,8 @@ from ..types.jsontext import MISSHAPEN, parse_json, write_json
 from ..types.messages import Json
 from ..types.model import CallOptions
 
-State = Literal["running", "cancelling", "completed", "expired", "cancelled", "failed"]
-Admit = Callable[[], Awaitable[None]]
+type State = Literal["running", "cancelling", "completed", "expired", "cancelled", "failed"]
+type Admit = Callable[[], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

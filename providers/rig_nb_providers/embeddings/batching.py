@@ -15,9 +15,9 @@ from ..types.response import Usage
 from .embedder import Batch, Embedded, Embedder, EmbeddingModel, Vector, most_tokens_of
 from .remote import RemoteEmbedder
 
-OnBatch = Callable[[int, list[Vector], Usage], None]
-Send = Callable[[CallOptions], Awaitable[Embedded]]
-Through = Callable[[Batch, Send], Awaitable[Embedded]]
+type OnBatch = Callable[[int, list[Vector], Usage], None]
+type Send = Callable[[CallOptions], Awaitable[Embedded]]
+type Through = Callable[[Batch, Send], Awaitable[Embedded]]
 
 
 def _directly(batch: Batch, send: Send) -> Awaitable[Embedded]:

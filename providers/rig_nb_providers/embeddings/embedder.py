@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from array import array
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..types.messages import Json
 from ..types.model import CallOptions, Model
 from ..types.response import Usage
 
-Vector: TypeAlias = "array[float]"
+type Vector = "array[float]"
 
 
 class Batch(NamedTuple):

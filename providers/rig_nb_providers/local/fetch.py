@@ -22,7 +22,7 @@ from ..types.errors import ProviderError
 from . import hub
 from .weights import Checkpoint, Encoder, Fetched, HubGguf, folder, on_disk
 
-Report = Callable[[str, int, int], None]
+type Report = Callable[[str, int, int], None]
 """Takes what is being done, the bytes done and their total (0 when there is nothing to count)."""
 
 

@@ -10,7 +10,6 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 import httpx
 import huggingface_hub as hf
@@ -20,8 +19,6 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from ..types.errors import ProviderError
 from .weights import HubGguf
-
-T = TypeVar("T")
 
 DEFAULT_QUANTISATION = "Q4_K_M"
 PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)", re.I)
@@ -104,7 +101,7 @@ async def download(file: HubFile, target: Path) -> AsyncGenerator[int]:
             raise _unreachable(file.name, "the connection closed early")
 
 
-async def _call_hub(repo: str, call: Callable[[], T]) -> T:
+async def _call_hub[T](repo: str, call: Callable[[], T]) -> T:
     try:
         return await asyncio.to_thread(call)
     except GatedRepoError:

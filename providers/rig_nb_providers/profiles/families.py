@@ -10,7 +10,7 @@ from functools import lru_cache
 from ..types.spec import ProviderSpec
 from .profile import Profile
 
-Version = tuple[int, int]
+type Version = tuple[int, int]
 
 _LATEST = (99, 0)
 _EFFORTS: tuple[tuple[str, dict[str, str] | None], ...] = (

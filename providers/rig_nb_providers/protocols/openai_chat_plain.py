@@ -48,7 +48,7 @@ def read_plain(reply: Any, request_id: str | None, dropped: tuple[str, ...]) -> 
             and text.encode()  # raises for half a surrogate pair
             and not may_hold_thoughts(text)
         )
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         return None
     if not is_plain:
         return None

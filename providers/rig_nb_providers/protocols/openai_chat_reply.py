@@ -78,7 +78,7 @@ def stream_decoder(out: Assembler) -> Callable[[Json], None]:
                 and type(piece) is str
                 and not (choice["index"] or choice.get("finish_reason"))
             )
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             plain = False
         if plain and out.response_id and not chunk.get("usage") and "error" not in chunk:
             text(piece)

@@ -45,7 +45,7 @@ class _Subset:
     def of(self, schema: Json) -> Json | None:
         try:
             strict: Json = _rewritten(_rooted(schema), self._node)
-        except (_Inexpressible, TypeError, AttributeError):  # or it is of a dialect that we do not know
+        except _Inexpressible, TypeError, AttributeError:  # or it is of a dialect that we do not know
             return None
         return strict
 
@@ -175,7 +175,7 @@ def for_claude(schema: Json, limited: bool = True) -> Json | None:
             optional[name] += sum(optional[used] for used in uses[name])
             unions[name] = sum("anyOf" in n or isinstance(n.get("type"), list) for n in nodes)
             unions[name] += sum(unions[used] for used in uses[name])
-    except (CycleError, KeyError):
+    except CycleError, KeyError:
         return None
     for node in chain(*roots.values()):
         if "enum" in node and isinstance(node["type"], list):

@@ -12,7 +12,7 @@ from ..protocols.base import Encoded
 from ..types.messages import Message, Text
 from ..types.request import CompletionRequest
 
-Parts = tuple[Hashable, str]
+type Parts = tuple[Hashable, str]
 
 _MARK = token_hex(16)
 _settings = attrgetter(

@@ -55,7 +55,7 @@ class StreamReader:
                 decode(payload)
             if self._out.finish is None and not (framer.ended and marker_suffices and self.log):
                 raise EOFError
-        except (ErrorReply, EOFError, ProviderError):
+        except ErrorReply, EOFError, ProviderError:
             if self.listener_fault is None:
                 self._tell(last=True)
             raise

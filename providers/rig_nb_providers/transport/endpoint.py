@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from logging import DEBUG
 from secrets import token_hex
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from yarl import URL
 
@@ -31,8 +31,6 @@ from .pool import Host, current_pool
 from .retries import KeyRenewed, Route, log, retry
 from .timeouts import Timer, Timers
 from .turnstile import CROWD
-
-T = TypeVar("T")
 
 MAX_RETRIES = 4
 _PROBE_SECONDS = 300  # a server with one thread answers a probe only after the requests ahead of it
@@ -93,7 +91,7 @@ class Endpoint:
         """Providers count their limits by model and key."""
         return pacer_for((self._pacer_key, model, self.credentials.account))
 
-    def exchange(
+    def exchange[T](
         self,
         method: str,
         path: str,
@@ -166,7 +164,7 @@ class Endpoint:
 
         return retry(attempt, self._route, len(body) if body else 0, pacer, options)
 
-    def fetch(
+    def fetch[T](
         self,
         path: str,
         body: bytes | None,
@@ -220,7 +218,7 @@ class Endpoint:
                     finally:
                         await reply.close()
                     await asyncio.sleep(_LOADING_SECONDS)
-        except (ProviderError, TimeoutError, ValueError):
+        except ProviderError, TimeoutError, ValueError:
             return None
         except Exception as error:
             self._scrub_foreign(error)

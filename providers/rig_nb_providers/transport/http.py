@@ -148,7 +148,7 @@ class HttpxTransport:
             return _HttpxReply(await self._transport.handle_async_request(request), url)
         except httpx.ConnectTimeout:
             raise _no_connection(url) from None
-        except (httpx.TimeoutException, TimeoutError):
+        except httpx.TimeoutException, TimeoutError:
             raise _timeout(url) from None
         except (httpx.RequestError, OSError) as error:
             connected = not isinstance(error, httpx.ConnectError | httpx.ProxyError)
@@ -170,9 +170,9 @@ class _HttpxReply:
 
         try:
             return await anext(self._pieces, b"")
-        except (httpx.TimeoutException, TimeoutError):
+        except httpx.TimeoutException, TimeoutError:
             raise _timeout(self._url) from None
-        except (httpx.RequestError, OSError):
+        except httpx.RequestError, OSError:
             raise _cut(self._url) from None
 
     async def close(self) -> None:

@@ -7,7 +7,7 @@ import logging
 import random
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..types.errors import ProviderError
 from ..types.events import Retrying
@@ -15,8 +15,6 @@ from ..types.model import CallOptions
 from .pacing import Pacer
 from .pool import Host, current_pool
 from .timeouts import Timer
-
-T = TypeVar("T")
 
 log = logging.getLogger("rig_nb")
 
@@ -43,7 +41,7 @@ class KeyRenewed(Exception):
         self.refusal = refusal
 
 
-async def retry(
+async def retry[T](
     attempt: Callable[[Host, Timer], Awaitable[T]],
     route: Route,
     size: int,

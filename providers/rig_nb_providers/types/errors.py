@@ -15,7 +15,7 @@ from .base_errors import RigError as RigError
 if TYPE_CHECKING:
     from .response import CompletionResponse
 
-Category = Literal[
+type Category = Literal[
     "missing_key",
     "bad_key",
     "quota",

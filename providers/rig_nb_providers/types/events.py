@@ -5,13 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
 
 from .errors import ProviderError
 from .messages import Citation, Reasoning, Search, Text, ToolCall
 from .response import CompletionResponse, Usage
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -68,7 +65,7 @@ class Progress:
     total: int | None = None
 
 
-Event: TypeAlias = (
+type Event = (
     Start
     | TextDelta
     | ReasoningDelta
@@ -81,7 +78,7 @@ Event: TypeAlias = (
     | Retrying
     | Progress
 )
-Listener: TypeAlias = Callable[[Event], None]
+type Listener = Callable[[Event], None]
 
 
 def closing_events(response: CompletionResponse) -> Iterator[Event]:
@@ -101,7 +98,7 @@ def replay(model: str, response: CompletionResponse) -> Iterator[Event]:
     yield from closing_events(response)
 
 
-async def relay(work: Callable[[Callable[[T], None]], Awaitable[object]]) -> AsyncIterator[T]:
+async def relay[T](work: Callable[[Callable[[T], None]], Awaitable[object]]) -> AsyncIterator[T]:
     """What `work` tells its callback, as a stream. Leaving the stream cancels the work."""
     told: asyncio.Queue[T | None] = asyncio.Queue()
     task = asyncio.ensure_future(work(told.put_nowait))

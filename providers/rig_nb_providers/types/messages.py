@@ -5,12 +5,12 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from .base_errors import InputError
 
-Json: TypeAlias = dict[str, Any]
-Role: TypeAlias = Literal["system", "user", "assistant"]
+type Json = dict[str, Any]
+type Role = Literal["system", "user", "assistant"]
 
 
 @dataclass(slots=True)
@@ -150,8 +150,8 @@ def cited_pages(citations: Iterable[Citation]) -> list[Citation]:
     return list(first.values())
 
 
-Content: TypeAlias = Text | Media | Reasoning | ToolCall | ToolResult | Citation | Search
-ContentLike: TypeAlias = "str | Content | Iterable[str | Content]"
+type Content = Text | Media | Reasoning | ToolCall | ToolResult | Citation | Search
+type ContentLike = "str | Content | Iterable[str | Content]"
 
 _ALLOWED: dict[str, tuple[type, ...]] = {
     "system": (Text,),

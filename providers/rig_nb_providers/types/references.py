@@ -37,7 +37,7 @@ def find(ref: Any, root: Json) -> Json | bool | None:
     try:
         for step in unquote(ref).split("/")[1:]:
             node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return None
     return node if isinstance(node, dict | bool) else None
 

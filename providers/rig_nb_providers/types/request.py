@@ -6,14 +6,13 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 from .base_errors import InputError
 from .messages import Document, Json, Media, Message, ToolResult
 from .response import CompletionResponse
 
-T = TypeVar("T")
-Effort = Literal["off", "low", "medium", "high"]
+type Effort = Literal["off", "low", "medium", "high"]
 TOOL_MODES = ("auto", "none", "required")
 MAX_PAUSES = 10  # how often one turn may be resumed
 _ONLY_MESSAGES = {Message}
@@ -40,7 +39,7 @@ class JsonSchema(dict[str, Any]):
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"The schema is not valid JSON: {error}.") from None
 
-    def adapted(self, adapt: Callable[[Json], T]) -> T:
+    def adapted[T](self, adapt: Callable[[Json], T]) -> T:
         """`adapt(self)`, worked out once. `adapt` must not change its argument."""
         if adapt not in self._adapted:
             self._adapted[adapt] = adapt(self)
@@ -141,7 +140,7 @@ class CompletionRequest:
         return messages
 
 
-_EFFORTS = get_args(Effort)
+_EFFORTS = get_args(Effort.__value__)
 
 
 def check_settings(temperature: Any, max_tokens: Any, reasoning: Any) -> None:

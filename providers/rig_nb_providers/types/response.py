@@ -8,7 +8,7 @@ from typing import Any, Literal
 from .billing import Billing
 from .messages import Citation, Content, Image, Message, Reasoning, Search, ToolCall, text_of
 
-FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+type FinishReason = Literal["stop", "length", "tool_calls", "content_filter", "other"]
 
 
 @dataclass(slots=True)

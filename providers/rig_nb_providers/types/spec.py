@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Auth = Literal["bearer", "x-api-key", "x-goog-api-key", "azure", "aws", "google"]
-Checked = Literal["recordings", "server", "docs"]
-Thinking = Literal["effort", "object", "switch", "template"]
+type Auth = Literal["bearer", "x-api-key", "x-goog-api-key", "azure", "aws", "google"]
+type Checked = Literal["recordings", "server", "docs"]
+type Thinking = Literal["effort", "object", "switch", "template"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,14 +7,14 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from rig_nb_providers.types.pdf import PDFIUM_LOCK
 
 from ...hints import extra
 from .page import MAX_DRAWING_BYTES, MAX_UNPACKED_BYTES, Page, Unreadable, check_pages, check_unpacked
 
-Images: TypeAlias = bool | Literal["all"]
+type Images = bool | Literal["all"]
 
 IMAGE_PIXELS = 2000  # on the long side, which is about 170 dpi for A4
 _STAMP_CHARACTERS = 100  # a scanner may print a date or a page number over the picture

@@ -39,7 +39,7 @@ def word_pages(data: bytes) -> list[str]:
 
         before, after = parts("/header"), parts("/footnotes", "/endnotes", "/footer")
         body = _text(document.element.body)
-    except (Unreadable, MemoryError):
+    except Unreadable, MemoryError:
         raise
     except Exception:  # zipfile, zlib, lxml and python-docx each fail in ways of their own
         raise Unreadable("is damaged, or is not a Word document. Save it again as .docx") from None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import linalg  # type: ignore[import-untyped]
 from sklearn.preprocessing import normalize  # type: ignore[import-untyped]
 
-Vectors = NDArray[np.floating]
+type Vectors = NDArray[np.floating]
 
 GAMMA = 1.5  # of the Gaussian kernel, on vectors of length 1
 RIDGE = 0.1
@@ -73,4 +73,4 @@ def _top_two(scores: Vectors) -> tuple[NDArray[np.int32], NDArray[np.int32], NDA
     others[rows, best] = -np.inf
     second = others.argmax(axis=1)
     margin = scores[rows, best] - scores[rows, second]
-    return best.astype(np.int32), second.astype(np.int32), margin
+    return best.astype(np.int32), second.astype(np.int32), margin.astype(np.float32)

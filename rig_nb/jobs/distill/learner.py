@@ -21,7 +21,7 @@ from .classifier import Classifier, Guesses, Vectors
 from .ranking import MAY_MISS, Ranking
 from .report import Answer, Filled, LabelAudit, Report
 
-Ask = Callable[[list[int]], Awaitable[Sequence[Answer | None]]]
+type Ask = Callable[[list[int]], Awaitable[Sequence[Answer | None]]]
 """Gives the model's answer for each of these texts, a label for each field, or None where it failed."""
 
 FIRST_ROUND = 200

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-Hashes = NDArray[np.uint64]
+type Hashes = NDArray[np.uint64]
 
 # Each use has its own stream, so that what the classifier learns from tells nothing of what is audited.
 FIRST, EXPLORING, AUDIT, CANDIDATES = range(4)  # the last is followed by one for each later round

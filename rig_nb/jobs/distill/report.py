@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-Answer = tuple[Hashable, ...]
+type Answer = tuple[Hashable, ...]
 """A label for each field."""
 
 

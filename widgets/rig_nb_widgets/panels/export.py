@@ -34,7 +34,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
             safe.to_csv(file, header=False, index=False, lineterminator="\r\n")
     except FileExistsError:
         raise InputError(f"{path} already exists. Choose another name.") from None
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise InputError(f"There is no folder {path.parent.resolve()}. Make it, or choose another.") from None
     except OSError as error:
         raise InputError(f"{path} could not be written ({error.strerror}). Choose another place.") from None
