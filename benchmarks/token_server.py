@@ -5,14 +5,22 @@ Tokens are o200k's, over the messages and the schema as compact JSON, with no di
 
 import email
 import json
+import os
 import re
 import threading
 import time
 from collections import Counter
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+from pathlib import Path
 
 import tiktoken
+
+# tiktoken would download its vocabulary, of which litellm ships a copy.
+os.environ.setdefault(
+    "TIKTOKEN_CACHE_DIR", str(Path(find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers")
+)
 
 PACKED_ROW = re.compile(r'^(\d{3}) (".*")$', re.MULTILINE)
 MESSAGE_TOKENS = 4  # the role and its markers

@@ -1,7 +1,7 @@
 """What it costs to classify BANKING77 into its 77 labels: a plain loop, openaivec, and each of rig-nb's savings.
 
 Give the CSV files, with the columns text and category (github.com/PolyAI-LDN/task-specific-datasets, CC BY 4.0).
-It needs tiktoken and openai, and for their lines openaivec and the distill extra. Every contestant is a new
+It needs litellm and openai, and for their lines openaivec and the distill extra. Every contestant is a new
 process with an empty store.
 """
 

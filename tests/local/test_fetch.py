@@ -69,6 +69,11 @@ def model(hub):
     return LocalModel("acme/tiny")
 
 
+async def test_a_timeout_that_is_meant_as_for_ever_does_not_fail_a_download(model, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**9)
+    assert (await model.path()).read_bytes() == CONTENT
+
+
 async def test_a_download_is_announced_and_kept(model, hub, models):
     events = []
     path = await model.path(events.append)

@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import httpx
-import pandas as pd
 import pytest
 
 import rig_nb as rig
@@ -44,8 +43,6 @@ def test_it_can_be_imported_into_a_new_store(tmp_path):
 @pytest.mark.parametrize("cache", ["on", "only"])
 @pytest.mark.parametrize("step", PROGRAM["STEPS"])
 def test_its_program_replays_with_no_request(step, cache):
-    if step == "templates" and pd.__version__.startswith("2."):
-        pytest.skip("the stored prompt names a column's type as pandas 3 does")
     rig.configure(cache=cache)
     assert replayed(step) == EXPECTED[step]
 

@@ -21,6 +21,7 @@ from ..types.errors import ProviderError
 from .weights import HubGguf
 
 DEFAULT_QUANTISATION = "Q4_K_M"
+_LONGEST_WAIT = 86_400  # seconds; the client raises OverflowError if it is given more than about 24 days
 PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)", re.I)
 
 
@@ -34,7 +35,8 @@ class HubFile:
 
 async def describe(repo: str, name: str, revision: str) -> HubFile:
     url = hf.hf_hub_url(repo, name, revision=revision)
-    found = await _call_hub(repo, lambda: hf.get_hf_file_metadata(url))
+    timeout = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    found = await _call_hub(repo, lambda: hf.get_hf_file_metadata(url, timeout=timeout))
     if found.size is None or not re.fullmatch(r"[\w-]+", found.etag or ""):
         raise _unreachable(repo, "the answer has no size or checksum")
     return HubFile(PurePosixPath(name).name, url, found.size, str(found.etag))
