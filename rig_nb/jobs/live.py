@@ -80,7 +80,7 @@ class Live(Sender):
         return self._is_restful or len(self._workers) < FIRST_WINDOW + self._job.quickest_s * _MOST_A_SECOND
 
     async def _work(self, number: int) -> None:
-        job, queue, in_hand, sent = self._job, self._queue, self._in_hand, 0
+        job, queue, in_hand = self._job, self._queue, self._in_hand
         try:
             while (queue or await self._refill()) and not job.stop_reason:
                 if len(queue) == self._lease_at:
@@ -96,8 +96,8 @@ class Live(Sender):
                         self._spawn(min(GROWTH, room, len(queue) + len(self._unleased)))
                 elif job.policy.is_widespread:
                     await self._probe()
-                if not (sent := sent + 1) % 64:  # a transport that never waits would starve the loop
-                    await asyncio.sleep(0)
+                # Workers take each step together, and a model that never waits does not starve the loop.
+                await asyncio.sleep(0)
         except RigError as error:  # the other workers' answers are paid for, and must still land
             job.stop(error)
 

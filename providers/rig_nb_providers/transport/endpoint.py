@@ -30,7 +30,7 @@ from .pacing import Pacer, pacer_for
 from .pool import Host, current_pool
 from .retries import KeyRenewed, Route, log, retry
 from .timeouts import Timer, Timers
-from .turnstile import CROWD
+from .turnstile import CROWD, GROUP
 
 MAX_RETRIES = 4
 _PROBE_SECONDS = 300  # a server with one thread answers a probe only after the requests ahead of it
@@ -106,7 +106,8 @@ class Endpoint:
         require_allowed(self.spec.name)
         url = self._urls.get(path) or self._url(path)
         credentials = self.credentials
-        if (auth := credentials.current()) is not None and auth is not self._merged[0]:
+        is_known = options.bulk and self._merged[0]
+        if not is_known and (auth := credentials.current()) is not None and auth is not self._merged[0]:
             self._merge(auth)  # a missing key fails here, before a turn or any budget is taken
         pacer = self.pacer_for(model)
         renewed: Headers | None = None
@@ -127,6 +128,8 @@ class Endpoint:
                 if log.isEnabledFor(DEBUG):
                     root = credentials.base_url if moved else self.address.root
                     log.debug("%s %s%s %s", method, root, path, model)
+                if is_grouped := GROUP < pacer.in_flight <= CROWD:
+                    await asyncio.sleep(0)
                 try:
                     reply = await self._http.send(
                         host, method, target, _with_defaults(sent, headers) if headers else sent, body
@@ -134,7 +137,9 @@ class Endpoint:
                     answer = Body(reply, timer)
                     try:
                         pacer.read_rate_limits(reply.headers)
-                        if pacer.in_flight > CROWD:
+                        if is_grouped:
+                            await asyncio.sleep(0)
+                        elif pacer.in_flight > CROWD:
                             await pacer.turnstile.wait()
                         if 200 <= reply.status < 300:
                             return await read(answer)

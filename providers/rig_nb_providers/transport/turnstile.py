@@ -1,4 +1,8 @@
-"""Reading a burst of replies a few at a time."""
+"""How a job's requests take turns on the event loop.
+
+A few dozen take each step together, by waiting for the loop's next pass between steps. That step's code then stays
+in the processor's cache. A crowd passes a turnstile instead.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,15 @@ import asyncio
 from collections import deque
 
 _AT_A_TIME = 2
+GROUP = 8  # with more requests than this in flight, they take each step together
 CROWD = 64  # with more requests than this in flight, replies take turns
 
 
 class Turnstile:
     """Lets a few tasks through in each pass of the event loop.
 
-    A request is written in the pass after the one that made it. If hundreds of replies were read in one pass, the
-    requests that follow them would all wait for its end, leave together, and come back as the next burst.
+    If hundreds of replies were read in one pass, the requests that follow them would all wait for its end, leave
+    together, and come back as the next burst.
     """
 
     def __init__(self) -> None:
