@@ -12,7 +12,7 @@ from rig_nb_providers.types.messages import Message
 
 from .job import Job
 
-MOST_BYTES = 80 * 2**20  # on its way to the server, each byte is held about four times over
+MOST_BYTES = 80 * 2**20  # on its way to the server, each byte is held two or three times over
 
 
 class _Held:

@@ -54,7 +54,7 @@ class Codec:
                 if len(data) <= self._context:  # a longer one must have its words counted
                     return template.encoded, scrub_bytes(data, is_piece=request.shared_messages is not None)
         encoded = self._checked(request, stream, learned)
-        data = scrub_bytes(write_json(encoded.body))
+        data, encoded.body = scrub_bytes(write_json(encoded.body)), {}  # which may hold copies of files
         if request.additional_params:
             # They come after the scrubbing: a token in them, as for a remote MCP server, is meant to be sent.
             data = write_json(_merged(parse_json(data), request.additional_params))

@@ -65,7 +65,7 @@ async def _whole(reply: Body, in_lines: bool, streams: bool) -> tuple[bytes, Any
         data = await reply.read()
     if data[:1] not in (b"{", b"[") or (in_lines and streams):
         return data, None
-    if not reply.is_read():
+    if not reply.is_read:
         data += await reply.rest()
     try:
         return data, parse_json(data)

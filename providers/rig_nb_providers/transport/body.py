@@ -23,7 +23,7 @@ class Body:
 
     def __init__(self, reply: Reply, timer: Timer) -> None:
         self.status, self.headers = reply.status, reply.headers
-        self.is_read = reply.is_read
+        self.is_read = False  # whether the body is known to have ended well
         self._reply, self._timer, self._size = reply, timer, 0
         self.limit: float = MAX_BYTES
         timer.since = monotonic()
@@ -45,6 +45,7 @@ class Body:
                 )
             if overdue:
                 raise overdue
+            self.is_read = self._reply.is_read()
         return data
 
     def progressed(self, answering: bool = True) -> None:

@@ -146,7 +146,7 @@ class Endpoint:
                         raise classify(self.spec.name, reply.status, await answer.error_body(), reply.headers)
                     finally:
                         timer.stop()
-                        if not reply.is_read():  # else its connection is back in the pool already
+                        if not answer.is_read:  # else its connection is back in the pool already
                             await reply.close()
                 except ProviderError as error:
                     scrubber.scrub_error(error, self._secrets(sent))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from io import BytesIO
+from collections.abc import AsyncIterator, Mapping
 from ssl import SSLContext
 from typing import TYPE_CHECKING, Protocol
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 8
 _LARGE_BODY = 1 << 20  # aiohttp warns of more than this in one piece
+_PIECE = 1 << 18
 _FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -62,10 +62,9 @@ def _cut(url: URL) -> ProviderError:
     )
 
 
-def _payload(body: bytes | None) -> aiohttp.Payload | None:
-    if body is None:
-        return None
-    return aiohttp.BytesIOPayload(BytesIO(body)) if len(body) > _LARGE_BODY else aiohttp.BytesPayload(body)
+async def _pieces(body: bytes) -> AsyncIterator[memoryview]:
+    for start in range(0, len(body), _PIECE):
+        yield memoryview(body)[start : start + _PIECE]
 
 
 class AiohttpTransport:
@@ -82,12 +81,17 @@ class AiohttpTransport:
         self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
     ) -> Reply:
         proxy, tls = self._route or self._find_route(url)
+        data: object = None
+        if body and len(body) > _LARGE_BODY:
+            data, headers = _pieces(body), {**headers, "content-length": str(len(body))}
+        elif body is not None:
+            data = aiohttp.BytesPayload(body)
         try:
             response = await (host.session or host.open_session()).request(
                 method,
                 url,
                 headers=headers,
-                data=_payload(body),
+                data=data,
                 timeout=self._timeout,
                 proxy=proxy,
                 ssl=tls,

@@ -110,7 +110,7 @@ class Pacer:
         if seconds < self._quickest:
             self._quickest = seconds
         # Answers often come in a burst, before the next requests are there to wait. So this follows past use.
-        prompt = not self._hold_until and _WORTH_HURRYING < seconds < 2 * self._quickest
+        prompt = _WORTH_HURRYING < seconds < 2 * self._quickest and not self._hold_until
         if prompt and self.window < (1 + GROWTH) * self._most_in_flight:
             self.window += GROWTH
         if not (self._bulk or self._interactive) or (now := monotonic()) < self._hold_until:
