@@ -35,6 +35,7 @@ class _ConstantPart:
     choice: str | None
     schema: JsonSchema | None
     added: frozenset[str]
+    like: CompletionRequest | None = None  # a request with one message of its own, to copy
 
 
 @dataclass(slots=True)
@@ -118,6 +119,15 @@ class Plan:
         constant = self._constant
         if constant is None or constant.info is not info or constant.opening != opening:
             constant = self._constant = self._constant_part(info, opening)
+        if len(messages) != 1:
+            return self._request(constant, messages, max_tokens)
+        if not (like := constant.like) or like.max_tokens != max_tokens:
+            like = constant.like = self._request(constant, ANY_ROW, max_tokens)
+        return like.with_last(messages[0])
+
+    def _request(
+        self, constant: _ConstantPart, messages: Sequence[Message], max_tokens: int | None
+    ) -> CompletionRequest:
         return CompletionRequest(
             [*constant.prefix, *messages],
             self.documents,

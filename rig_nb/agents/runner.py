@@ -179,8 +179,11 @@ class Runner:
 
         def keep(turn: Turn, failure: RigError | None = None) -> None:
             # An answer that the budget cut short is not the answer to the request as it was keyed.
-            lowered = sent.max_tokens not in (request.max_tokens, self._model.info.output_tokens)
-            if key and self._model.identity and not (lowered and turn.finish_reason == "length"):
+            is_lowered = sent is not request and sent.max_tokens not in (
+                request.max_tokens,
+                self._model.info.output_tokens,
+            )
+            if key and self._model.identity and not (is_lowered and turn.finish_reason == "length"):
                 context.replay.save(key, turn.response.content, turns[first:] or [turn], failure)
 
         while True:

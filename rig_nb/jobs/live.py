@@ -17,7 +17,7 @@ from .lease import POLL_SECONDS, lease_for
 MOST_WORKERS = 512
 _SILENCE_SECONDS = 20  # with no answer for this long, check that the server is there
 _TICK = 0.1
-_MOST_A_SECOND = 8000  # requests, which is more than one processor can send and read
+_MOST_A_SECOND = 16_000  # requests, which is more than one processor can send and read
 _RESTFUL = 0.1  # the share of its time below which the event loop can surely take more work
 _FEWEST_LEASED, _MOST_LEASED = 64, 8192  # requests at a time
 _LEASE_SECONDS = 2  # how long the requests of one lease should last

@@ -89,13 +89,9 @@ def save(
 ) -> None:
     """Keep an answer or a failure, with what all the turns that led to it took."""
     last = turns[-1]
-    usage, cost, latency, finish = (
-        last.response.usage,
-        last.first_cost_usd,
-        last.latency_s,
-        last.finish_reason,
-    )
-    for turn in turns[:-1]:
+    usage, cost, latency = last.response.usage, last.first_cost_usd, last.latency_s
+    finish: str = last.broken or last.response.finish_reason
+    for turn in turns[:-1] if len(turns) > 1 else ():
         usage, latency = usage + turn.usage, latency + turn.latency_s
         cost = total_cost((cost, turn.first_cost_usd))
     parts: str | None = None

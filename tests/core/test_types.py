@@ -93,3 +93,21 @@ async def test_a_fake_model_streams_its_script():
     assert list(map(type, events)) == kinds
     with pytest.raises(rig.InputError, match="no answer for request 2"):
         await model.complete(rig.CompletionRequest(HI))
+
+
+def test_a_request_with_another_last_message_keeps_every_other_field():
+    system, other = rig.Message.system("Be brief."), rig.Message.user("Other")
+    settings = [
+        ["Background"],
+        [rig.ToolDefinition("f")],
+        "f",
+        0.5,
+        9,
+        {"type": "object"},
+        "low",
+        {"seed": 1},
+        True,
+    ]
+    more = {"shared_messages": 1, "search": True, "added": frozenset({"max_tokens"}), "resumes": True}
+    request = rig.CompletionRequest([system, rig.Message.user("One")], *settings, **more)
+    assert request.with_last(other) == rig.CompletionRequest([system, other], *settings, **more)

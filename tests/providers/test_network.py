@@ -203,6 +203,7 @@ async def test_a_server_that_takes_no_upload_times_out():
 async def test_connections_are_reused_and_large_bodies_arrive_whole(serve):
     async def measure(request):
         size = sum([len(piece) async for piece in request.content.iter_any()])
+        assert request.content_length == size and "transfer-encoding" not in request.headers
         return web.json_response([size, request.transport.get_extra_info("peername")[1]])
 
     endpoint = at(await serve(measure)).endpoint

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import replace
 from operator import attrgetter
 from secrets import token_hex
 from typing import NamedTuple
@@ -45,7 +44,7 @@ class BodyTemplate(NamedTuple):
 
 
 def with_mark(request: CompletionRequest) -> CompletionRequest:
-    return replace(request, messages=[*request.messages[:-1], Message("user", _MARK)])
+    return request.with_last(Message("user", _MARK))
 
 
 def split(request: CompletionRequest) -> Parts | None:

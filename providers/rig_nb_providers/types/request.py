@@ -116,6 +116,17 @@ class CompletionRequest:
             choices = ", ".join([*TOOL_MODES, *names])
             raise InputError(f"tool_choice is one of {choices}; not {self.tool_choice!r}.")
 
+    def with_last(self, message: Message) -> CompletionRequest:
+        """A copy with another last message. It is quick, as the rest has been checked already."""
+        new = object.__new__(CompletionRequest)
+        new.messages = [*self.messages[:-1], message]
+        new.documents, new.tools, new.tool_choice = self.documents, self.tools, self.tool_choice
+        new.temperature, new.max_tokens, new.reasoning = self.temperature, self.max_tokens, self.reasoning
+        new.output_schema, new.additional_params = self.output_schema, self.additional_params
+        new.reuse_prefix, new.shared_messages = self.reuse_prefix, self.shared_messages
+        new.search, new.added, new.resumes = self.search, self.added, self.resumes
+        return new
+
     def resumed(self, paused: CompletionResponse) -> CompletionRequest:
         """The request that has the model go on with its paused answer to this one."""
         return replace(self, messages=[*self.messages, paused.message], resumes=True)
