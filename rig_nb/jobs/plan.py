@@ -24,7 +24,7 @@ from ..store.keys import sample_key
 from .outcomes import Detail, Outcomes, kind_of
 from .task import Task, message_for
 
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 2000
 _FILES_AT_ONCE = 8
 _TEXTS_AT_ONCE = 256
 _FILES_SAMPLED = 16

@@ -45,7 +45,10 @@ class Field:
         """This leaf of each parsed value, or None where it or a parent is missing."""
         read = _computed if self.computed else getattr
         for step in self.path:
-            values = [v.get(step) if isinstance(v, dict) else read(v, step, None) for v in _bare(values)]
+            if set(map(type, values)) == {dict}:
+                values = [value.get(step) for value in values]
+            else:
+                values = [v.get(step) if isinstance(v, dict) else read(v, step, None) for v in _bare(values)]
         return _bare(values)
 
     def set_in(self, value: Any, leaf: Any) -> Any:

@@ -15,7 +15,7 @@ from .timeouts import Timers
 from .turnstile import Turnstile
 
 FIRST_WINDOW = 16
-GROWTH = 3  # places that a prompt answer adds, until the server first pushes back
+GROWTH = 5  # places that a prompt answer adds, until the server first pushes back
 _WORTH_HURRYING = 0.05  # with quicker answers than this, doubling finds the pace soon enough
 _MEMORY = 0.95  # the share of rejections is that of about the last 20 attempts
 _SPARE_PLACES = 4
@@ -36,7 +36,7 @@ _REMAINING = [remaining for remaining, _ in _RATE_LIMIT_HEADERS]
 class Pacer:
     """A window of requests in flight.
 
-    The window grows fourfold with each round of answers that stay as quick as at first, and otherwise doubles,
+    The window grows sixfold with each round of answers that stay as quick as at first, and otherwise doubles,
     until the server queues us or pushes back. Each throttled request then takes its own place out of the
     window, which leaves what the server did admit. If that is nothing, everyone waits out the server's delay;
     if it names none, one request at a time probes it. Growth resumes a little later, one place at first.
