@@ -15,11 +15,11 @@ def filled(pacer):
     return pacer
 
 
-async def test_prompt_answers_take_the_window_to_four_times_what_was_used():
+async def test_prompt_answers_take_the_window_to_six_times_what_was_used():
     pacer = filled(Pacer())
     for _ in range(100):
         pacer.answered(0.2)
-    assert pacer.window == 4 * FIRST_WINDOW
+    assert pacer.window == 6 * FIRST_WINDOW
     filled(pacer)
     for _ in range(100):
         pacer.answered(2.0)
