@@ -23,7 +23,7 @@ async def test_prompt_answers_take_the_window_to_six_times_what_was_used():
     filled(pacer)
     for _ in range(100):
         pacer.answered(2.0)
-    assert pacer.window == 4 * FIRST_WINDOW
+    assert pacer.window == 6 * FIRST_WINDOW
 
 
 async def test_the_window_doubles_only_while_requests_wait_and_answers_stay_quick():

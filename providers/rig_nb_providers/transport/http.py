@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Protocol
 
 import aiohttp
 from yarl import URL
@@ -162,7 +162,7 @@ class HttpxTransport:
 class _HttpxReply:
     def __init__(self, response: httpx.Response, url: URL) -> None:
         self._response, self._url = response, url
-        self._pieces = cast("AsyncGenerator[bytes]", response.aiter_bytes())
+        self._pieces = response.aiter_bytes()
         self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
 
@@ -180,5 +180,4 @@ class _HttpxReply:
             raise _cut(self._url) from None
 
     async def close(self) -> None:
-        await self._pieces.aclose()
         await self._response.aclose()
