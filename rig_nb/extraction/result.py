@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..frames.arrays import column_of, strings
 from ..frames.columns import Columns, tidy
 from ..hints import listed
 from ..jobs.outcomes import Detail
+from ..results.tables import Row
 from .records import Checked, Records
 
 SOURCES = "rig_sources"
@@ -111,11 +112,10 @@ def lists(cells: list[Any]) -> Any:
     return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object).array
 
 
-def detail_columns(details: list[Detail]) -> dict[str, Any]:
-    columns = zip(*details, strict=True) if details else [()] * len(Detail._fields)
+def detail_columns(details: Sequence[Row]) -> dict[str, Any]:
     return {
-        f"rig_{name}": pd.array(list(values), dtype=dtype)
-        for name, values, dtype in zip(Detail._fields, columns, _DETAIL_DTYPES, strict=True)
+        f"rig_{name}": pd.array([detail[at] for detail in details], dtype=_DETAIL_DTYPES[at])
+        for at, name in enumerate(Detail._fields)
     }
 
 

@@ -12,6 +12,7 @@ from rig_nb_providers.types.response import Usage
 
 from ..errors import InvalidOutput, TurnLimitExceeded
 from ..results.run import Run
+from ..results.tables import Row
 from ..results.turn import Turn
 
 _KINDS: dict[type, str] = {InvalidOutput: "invalid_answer", TurnLimitExceeded: "turn_limit"}
@@ -89,14 +90,15 @@ class Outcomes:
     """Lists by row position. Every row starts as pending, so none can go missing.
 
     `columns` is for an executor that has something to say of each row: a list of texts under a column's name.
-    `sources` has the URLs behind each row's answer, in a job that searches the web.
+    `sources` has the URLs behind each row's answer, in a job that searches the web. `details` has the fields of each
+    row's `Detail`, which as a plain tuple is no work for the garbage collector.
     """
 
     def __init__(self, size: int, details: bool, sources: bool = False) -> None:
         self.values: list[Any] = [None] * size
         self.statuses = ["pending"] * size
         self.errors: list[str | None] = [None] * size
-        self.details = [Detail()] * size if details else None
+        self.details: list[Row] | None = [Detail()] * size if details else None
         self.sources: list[list[str] | None] | None = [None] * size if sources else None
         self.columns: dict[str, list[str | None]] = {}
         self.ok = self.empty = self.failed = self.replayed = self.by_fallback = 0
@@ -144,8 +146,8 @@ class Outcomes:
             self.fail(position, *(self.errors[first] or ": ").split(": ", 1))
         if self.sources is not None:
             self.sources[position] = self.sources[first]
-        if self.details is not None and self.details[first].model:
-            self.details[position] = self.details[first]._replace(cost_usd=0.0)
+        if self.details is not None and (detail := Detail._make(self.details[first])).model:
+            self.details[position] = detail._replace(cost_usd=0.0)
 
     def snapshot(self) -> tuple[list[Any], list[str], list[str | None]]:
         """The values, statuses and errors at one moment, while another thread may still be settling rows."""

@@ -197,7 +197,7 @@ class JobPlan:
             if row.model != own:
                 outcomes.by_fallback += 1
             if outcomes.details is not None:
-                outcomes.details[position] = Detail(
+                detail = Detail(
                     model=row.model,
                     input_tokens=row.input_tokens,
                     output_tokens=row.output_tokens,
@@ -206,6 +206,7 @@ class JobPlan:
                     latency_s=row.latency_s,
                     cached=True,
                 )
+                outcomes.details[position] = tuple(detail)
         outcomes.replayed += outcomes.ok - before
         oldest = min([row.created for row in stored.values()])
         self.oldest_replay = min(oldest, self.oldest_replay or oldest)
