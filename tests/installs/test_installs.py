@@ -77,7 +77,6 @@ def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
     declared = project["dependencies"] + [
         each for extra in extras for each in project["optional-dependencies"][extra]
     ]
-    lowest = [requirement.replace(">=", "==") for requirement in declared if ">=" in requirement]
     tools = [
         "ipykernel",
         "matplotlib",
@@ -89,7 +88,8 @@ def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
         "scikit-learn",
         "trustme",
     ]
-    python = environment(tmp_path, "3.15", next(dist.glob("*.whl")), *lowest, *tools)
+    python = environment(tmp_path, "3.15", next(dist.glob("*.whl")), *declared, "--resolution=lowest-direct")
+    uv("pip", "install", "--python", python, *tools)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     areas = ["core", "agents", "store", "extraction", "evaluation", "inputs", "notebook", "panels", "widgets"]
