@@ -91,7 +91,7 @@ def save(
     last = turns[-1]
     usage, cost, latency = last.response.usage, last.first_cost_usd, last.latency_s
     finish: str = last.broken or last.response.finish_reason
-    for turn in turns[:-1] if len(turns) > 1 else ():
+    for turn in turns[:-1]:
         usage, latency = usage + turn.usage, latency + turn.latency_s
         cost = total_cost((cost, turn.first_cost_usd))
     parts: str | None = None
@@ -109,12 +109,13 @@ def save(
 
 def keep(db: Database, answer: Row) -> None:
     """`answer` has the fields of a `StoredAnswer`. As a plain tuple, it is no work for the garbage collector."""
-    db.put("answers", answer[0], answer)
+    db.put_answer(answer)
     used_keys.extend(answer[0])
 
 
 def is_missing(db: Database, key: bytes) -> bool:
     """Whether it is known at once that there is no such answer."""
+    db.adopt_answers()
     return key not in db.unwritten["answers"] and db.lacks(key)
 
 
@@ -123,6 +124,7 @@ async def load(
 ) -> dict[bytes, StoredAnswer]:
     """The answers that exist, by key. Unless `whole`, those in the file are read only as far as `finish_reason`."""
     wanted = sorted(set(filter(None, keys)))
+    db.adopt_answers()
     unwritten = db.unwritten["answers"]
     # Looked at first: a row that is written meanwhile leaves `unwritten` only once it is in the file.
     newest = [row for row in map(unwritten.get, wanted) if row] if unwritten else []

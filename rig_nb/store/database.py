@@ -19,6 +19,7 @@ from ..results.tables import Row
 from ..runtime import notices, processes, settings, tasks
 from . import files, format
 from .format import connect
+from .journal import Journal
 from .key_set import KeySet
 from .locks import KeyLocks
 from .rows import insert
@@ -40,6 +41,7 @@ class Database:
         self.saved = 0  # answers, by this process
         self.refreshed: dict[bytes, float] = {}  # by key, when the call began that gave it a fresh answer
         self.locks = KeyLocks(path and path.parent)
+        self._journal = Journal(path and path.parent, self.locks)
         self._complained = False
         self._writing = threading.RLock()
         self._reading = threading.RLock() if path else self._writing
@@ -67,7 +69,7 @@ class Database:
             if files.is_unusable(damage) and self._open_spare(path, damage):
                 return
             self._complain("opened", damage)
-        self.path, self._reading = None, self._writing
+        self.path, self._reading, self._journal = None, self._writing, Journal(None, self.locks)
         self._writer = self._reader = connect(None)
 
     def _open_spare(self, path: Path, damage: Exception) -> bool:
@@ -170,6 +172,17 @@ class Database:
         if not self._is_woken:
             self._wake()
 
+    def put_answer(self, answer: Row) -> None:
+        """Unlike other rows, an answer outlives this process from now on."""
+        self.put("answers", answer[0], answer)
+        self._journal.append(answer)  # second, so that no file is discarded for a write that lacked its row
+
+    def adopt_answers(self) -> None:
+        """Take over the answers that killed processes had not yet written."""
+        if self._journal.adopt(self.unwritten["answers"]):
+            self.saved += 1
+            self._wake()
+
     def put_later(self, put_rows: Callable[[], None]) -> None:
         """For rows that change many times between two writes: `put_rows` is called just before the next."""
         self._due[put_rows] = None
@@ -190,6 +203,8 @@ class Database:
         """Write what is waiting. If that fails it goes on waiting, and is read from memory meanwhile."""
         with self._writing:
             self.locks.before_write()
+            self.adopt_answers()
+            journal_files = self._journal.seal()
             for put_rows in list(self._due):
                 del self._due[put_rows]
                 put_rows()
@@ -212,6 +227,7 @@ class Database:
                 for key, written in batch.items():
                     if (latest := rows.pop(key, written)) is not written:
                         rows.setdefault(key, latest)
+            self._journal.discard(journal_files)
         return True
 
     def _write(self, batches: dict[str, dict[Hashable, Row]]) -> None:

@@ -50,17 +50,27 @@ class KeyLocks:
         with self._guard:
             self._done.add(int.from_bytes(key[:_OFFSET_BYTES]))
 
+    def release(self, key: bytes) -> None:
+        """Free a lock now."""
+        offset = int.from_bytes(key[:_OFFSET_BYTES])
+        with self._guard:
+            self._free({offset})
+
     def before_write(self) -> None:
         with self._guard:
             self._writing, self._done = self._done, set()
 
     def after_write(self) -> None:
         with self._guard:
-            freed, self._writing = self._writing & self._held, set()
-            self._held -= freed
-            if freed and self._file is not None:
-                with suppress(OSError):
-                    _unlock(self._file, freed, self._held)
+            self._free(self._writing)
+            self._writing = set()
+
+    def _free(self, offsets: set[int]) -> None:
+        freed = offsets & self._held
+        self._held -= freed
+        if freed and self._file is not None:
+            with suppress(OSError):
+                _unlock(self._file, freed, self._held)
 
     def follow_file(self) -> None:
         """The folder may have been deleted and made again, and the other processes then lock another file."""
