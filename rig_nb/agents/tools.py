@@ -16,8 +16,8 @@ from rig_nb_providers.types.request import JsonSchema, ToolDefinition
 
 from .tool_arguments import Arguments, SchemaArguments, SignatureArguments
 
-type ToolLike = "Callable[..., Any] | Tool | RemoteTool | Toolset | ToolDefinition"
-type Offered = "Tool | RemoteTool | ToolDefinition"
+type ToolLike = Callable[..., Any] | Tool | RemoteTool | Toolset | ToolDefinition
+type Offered = Tool | RemoteTool | ToolDefinition
 
 
 class Tool:

@@ -99,7 +99,7 @@ class SplitTask(ExtractTask):
 
     def _build(self, job: Job) -> Built:
         details = job.outcomes.details and [
-            reduce(Detail.plus, [Detail._make(job.outcomes.details[piece.position]) for piece in pieces])
+            reduce(Detail.plus, [job.outcomes.detail(piece.position) for piece in pieces])
             for pieces in self._pieces
         ]
         extras = {} if details is None else detail_columns(details)

@@ -243,7 +243,7 @@ class Job:
     def add_detail(self, position: int, detail: Detail) -> None:
         """Count what a request took for a row. The rows equal to it cost nothing more."""
         if (details := self.outcomes.details) is not None:
-            details[position] = tuple(total := Detail._make(details[position]).plus(detail))
+            details[position] = tuple(total := self.outcomes.detail(position).plus(detail))
             for row in self.plan.duplicates.get(position, ()):
                 details[row] = total._replace(cost_usd=0.0)
 

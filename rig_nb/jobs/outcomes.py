@@ -146,8 +146,11 @@ class Outcomes:
             self.fail(position, *(self.errors[first] or ": ").split(": ", 1))
         if self.sources is not None:
             self.sources[position] = self.sources[first]
-        if self.details is not None and (detail := Detail._make(self.details[first])).model:
+        if self.details is not None and (detail := self.detail(first)).model:
             self.details[position] = detail._replace(cost_usd=0.0)
+
+    def detail(self, position: int) -> Detail:
+        return Detail._make(self.details[position]) if self.details else Detail()
 
     def snapshot(self) -> tuple[list[Any], list[str], list[str | None]]:
         """The values, statuses and errors at one moment, while another thread may still be settling rows."""

@@ -14,7 +14,7 @@ from .state import AnswerState, ComparisonState, DryRunState, Help, HelpSection,
 from .wording import lines
 
 type State = Question | AnswerState | ComparisonState | JobState | DryRunState | Notice | Help
-type Drawable = "State | View | Sequence[Drawable]"
+type Drawable = State | View | Sequence[Drawable]
 
 
 def render(state: Drawable, *, draft: bool = False) -> View:

@@ -10,7 +10,7 @@ from ..types.messages import Json
 from ..types.model import CallOptions, Model
 from ..types.response import Usage
 
-type Vector = "array[float]"
+type Vector = array[float]
 
 
 class Batch(NamedTuple):

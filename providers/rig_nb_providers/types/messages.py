@@ -151,7 +151,7 @@ def cited_pages(citations: Iterable[Citation]) -> list[Citation]:
 
 
 type Content = Text | Media | Reasoning | ToolCall | ToolResult | Citation | Search
-type ContentLike = "str | Content | Iterable[str | Content]"
+type ContentLike = str | Content | Iterable[str | Content]
 
 _ALLOWED: dict[str, tuple[type, ...]] = {
     "system": (Text,),
