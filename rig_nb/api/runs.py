@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Literal
 
 import pandas as pd
@@ -142,6 +143,6 @@ def _table(
         else name
         for name in columns
     ]
-    rows = db.read(f"SELECT {', '.join(selected)} FROM {table} WHERE {where}", (value,))
-    frame = tables.frame(rows + unwritten, columns)
+    query = f"SELECT {', '.join(selected)} FROM {table} WHERE {where}"
+    frame = db.read_into(lambda rows: tables.frame(chain(rows, unwritten), columns), query, (value,))
     return frame.drop_duplicates(columns[: 1 if table == "runs" else 2], keep="last") if unwritten else frame

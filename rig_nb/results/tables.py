@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import batched
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -38,9 +39,18 @@ _DTYPES: dict[str, Any] = {
     "rows": "Int64",
     "cached": "bool",
 }
+_PAGE = 4096
 
 
-def frame(rows: list[Row], columns: list[str]) -> pd.DataFrame:
+def frame(rows: Iterable[Row], columns: list[str]) -> pd.DataFrame:
+    """Made a page at a time, so that the cells of a long log never all exist as Python objects."""
+    import pandas as pd
+
+    pages = [_page(page, columns) for page in batched(rows, _PAGE)] or [_page((), columns)]
+    return pages[0] if len(pages) == 1 else pd.concat(pages, ignore_index=True).infer_objects()
+
+
+def _page(rows: Sequence[Row], columns: list[str]) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 

@@ -9,8 +9,8 @@ import sqlite3
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -130,11 +130,15 @@ class Database:
 
     def read(self, query: str, values: Sequence[Any] = ()) -> list[Row]:
         """Waits while the file is locked, so on the background loop use `aread`."""
+        return self.read_into(list, query, values)
+
+    def read_into[T](self, take: Callable[[Iterable[Row]], T], query: str, values: Sequence[Any] = ()) -> T:
+        """What `take` makes of the rows as they are read. It is called again if the reading breaks off."""
         deadline, recovered = time.monotonic() + format.BUSY_SECONDS, False
         while True:
             try:
-                with self._reading:
-                    return self._reader.execute(query, values).fetchall()
+                with self._reading, closing(self._reader.execute(query, values)) as rows:
+                    return take(rows)
             except sqlite3.Error as error:
                 if files.is_busy(error) and time.monotonic() < deadline:
                     time.sleep(0.001)
@@ -142,7 +146,7 @@ class Database:
                 self._refuse_if_busy(error)
                 if recovered or not (recovered := self._recover(error)):
                     self._complain("read", error)
-                    return []
+                    return take(())
 
     async def aread(self, query: str, values: Sequence[Any] = ()) -> list[Row]:
         """Reads at once if it can, and otherwise from a thread, so that the loop never waits for a lock."""
