@@ -46,7 +46,7 @@ def frame(rows: Iterable[Row], columns: list[str]) -> pd.DataFrame:
     """Made a page at a time, so that the cells of a long log never all exist as Python objects."""
     import pandas as pd
 
-    pages = [_page(page, columns) for page in batched(rows, _PAGE)] or [_page((), columns)]
+    pages = [_page(page, columns) for page in batched(rows, _PAGE, strict=False)] or [_page((), columns)]
     return pages[0] if len(pages) == 1 else pd.concat(pages, ignore_index=True).infer_objects()
 
 

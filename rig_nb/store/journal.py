@@ -50,7 +50,7 @@ class Journal:
                 if self._file is None:
                     self._file = self._new_file(self._folder)
                 os.write(self._file, _HEAD.pack(len(body), crc32(body)) + body)
-        except OSError:
+        except OSError, ValueError:  # marshal refuses a subclass of str, which a user's own model may give
             pass
 
     def _new_file(self, folder: str) -> int:
