@@ -32,7 +32,7 @@ class Journal:
     """One process's part of the journal. With no `folder` it keeps nothing."""
 
     def __init__(self, folder: Path | None, locks: KeyLocks) -> None:
-        self._folder, self._locks = folder and str(folder / FOLDER_NAME), locks
+        self._folder, self._locks = str(folder / FOLDER_NAME) if folder else None, locks
         self._guard = threading.Lock()
         self._file: int | None = None
         self._names: set[str] = set()  # of the files that are ours, by making or by adoption
