@@ -199,7 +199,6 @@ async def test_a_server_that_takes_no_upload_times_out():
     assert caught.value.category == "timeout"
 
 
-@pytest.mark.filterwarnings("error:Sending a large body")
 async def test_connections_are_reused_and_large_bodies_arrive_whole(serve):
     async def measure(request):
         size = sum([len(piece) async for piece in request.content.iter_any()])

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Mapping
+import asyncio
+from collections.abc import Mapping
 from ssl import SSLContext
 from typing import TYPE_CHECKING, Protocol
 
 import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.hdrs import CONTENT_LENGTH
+from aiohttp.http import StreamWriter
 from yarl import URL
 
 from ..auth.proxies import proxy_for, tls_context
@@ -18,8 +22,6 @@ if TYPE_CHECKING:
     import httpx
 
 CONNECT_SECONDS = 8
-_LARGE_BODY = 1 << 20  # aiohttp warns of more than this in one piece
-_PIECE = 1 << 18
 _FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -62,13 +64,12 @@ def _cut(url: URL) -> ProviderError:
     )
 
 
-async def _pieces(body: bytes) -> AsyncIterator[memoryview]:
-    for start in range(0, len(body), _PIECE):
-        yield memoryview(body)[start : start + _PIECE]
-
-
 class AiohttpTransport:
-    """Sends to one origin, through the running loop's shared pool of connections."""
+    """Sends to one origin, through the running loop's shared pool of connections.
+
+    It uses aiohttp's connector, writer and parser without a `ClientSession`. A session builds each request anew for
+    the sake of cookies, logins and redirects. None of them is wanted: a redirect would take the key to another URL.
+    """
 
     def __init__(self, connect_seconds: float = CONNECT_SECONDS) -> None:
         # `connect` also covers finding the address, and a proxy's tunnel.
@@ -76,63 +77,96 @@ class AiohttpTransport:
             total=None, connect=4 * connect_seconds, sock_connect=connect_seconds
         )
         self._route: tuple[URL | None, SSLContext | bool] | None = None
+        self._last: tuple[tuple[str, URL, dict[str, str]], aiohttp.ClientRequest, str] | None = None
 
     async def send(
         self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
     ) -> Reply:
-        proxy, tls = self._route or self._find_route(url)
-        data: object = None
-        if body and len(body) > _LARGE_BODY:
-            data, headers = _pieces(body), {**headers, "content-length": str(len(body))}
-        elif body is not None:
-            data = aiohttp.BytesPayload(body)
+        last = self._last
+        _, request, line = (
+            last if last and last[0] == (method, url, headers) else self._head(method, url, headers)
+        )
         try:
-            response = await (host.session or host.open_session()).request(
-                method,
-                url,
-                headers=headers,
-                data=data,
-                timeout=self._timeout,
-                proxy=proxy,
-                ssl=tls,
-                allow_redirects=False,  # a redirect would take the key to another URL
-            )
-        except aiohttp.ConnectionTimeoutError:
+            connection = await (host.connector or host.open()).connect(request, [], self._timeout)
+        except TimeoutError:
             raise _no_connection(url) from None
         except _FAULTS as error:
-            self._route = None  # the user may now set the variable that was missing
-            if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
-                raise network.proxy_refusal(error.status, url, proxy) from None
-            connected = not isinstance(error, aiohttp.ClientConnectorError)
-            raise network.unreachable(error, url, proxy, connected=connected) from None
-        return _AiohttpReply(response)
+            raise self._failure(error, url, request.proxy, connected=False) from None
+        reply = _AiohttpReply(connection, url)
+        try:
+            await reply.exchange(request, line, body or b"")
+        except BaseException as error:
+            await reply.close()
+            if isinstance(error, _FAULTS):
+                raise self._failure(error, url, request.proxy, connected=True) from None
+            raise
+        return reply
 
-    def _find_route(self, url: URL) -> tuple[URL | None, SSLContext | bool]:
-        self._route = proxy_for(url), tls_context() if url.scheme == "https" else True
-        return self._route
+    def _head(
+        self, method: str, url: URL, headers: dict[str, str]
+    ) -> tuple[object, aiohttp.ClientRequest, str]:
+        """A request with no body, and its first line. Both serve for as long as only the body changes."""
+        proxy, tls = self._route = self._route or (
+            proxy_for(url),
+            tls_context() if url.scheme == "https" else True,
+        )
+        request = aiohttp.ClientRequest(
+            method, url, headers=headers, proxy=proxy, ssl=tls, loop=asyncio.get_running_loop()
+        )
+        target = url if proxy and url.scheme == "http" else url.raw_path_qs
+        self._last = (method, url, dict(headers)), request, f"{method} {target} HTTP/1.1"
+        return self._last
+
+    def _failure(self, error: Exception, url: URL, proxy: URL | None, *, connected: bool) -> ProviderError:
+        self._route = self._last = None  # the user may now set the variable that was missing
+        if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
+            return network.proxy_refusal(error.status, url, proxy)
+        return network.unreachable(error, url, proxy, connected=connected)
 
 
 class _AiohttpReply:
-    __slots__ = ("_response", "headers", "status")
+    __slots__ = ("_connection", "_content", "_url", "headers", "status")
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-        self.status = response.status
-        self.headers: Mapping[str, str] = response.headers
+    def __init__(self, connection: Connection, url: URL) -> None:
+        self._connection, self._url = connection, url
+
+    async def exchange(self, request: aiohttp.ClientRequest, line: str, body: bytes) -> None:
+        """Send the request, and wait for the head of its reply, which may come before all the body has left."""
+        protocol = self._connection.protocol
+        assert protocol is not None
+        protocol.set_response_params(read_until_eof=True)
+        if body or CONTENT_LENGTH in request.headers:
+            request.headers[CONTENT_LENGTH] = str(len(body))
+        writer = StreamWriter(protocol, asyncio.get_running_loop())
+        await writer.write_headers(line, request.headers)
+        await writer.write(body, drain=False)
+        head, self._content = await protocol.read()
+        while 100 <= head.code < 200:  # such as 103 Early Hints
+            head, self._content = await protocol.read()
+        self.status = head.code
+        self.headers: Mapping[str, str] = head.headers
+        self._content.on_eof(self._release)
+
+    def _release(self) -> None:
+        if (transport := self._connection.transport) and transport.get_write_buffer_size():
+            transport.abort()  # the server has answered without reading the whole request
+            self._connection.close()
+        self._connection.release()
 
     def is_read(self) -> bool:
-        content = self._response.content
-        return content.at_eof() and not content.exception()
+        return self._content.at_eof() and not self._content.exception()
 
     async def read(self) -> bytes:
         try:
-            return await self._response.content.readany()
+            return await self._content.readany()
         except _FAULTS:
-            raise _cut(self._response.url) from None
+            raise _cut(self._url) from None
 
     async def close(self) -> None:
         # Does nothing to a connection whose body was read to its end: that is back in the pool already.
-        self._response.close()
+        if transport := self._connection.transport:
+            transport.abort()
+        self._connection.close()
 
 
 class HttpxTransport:

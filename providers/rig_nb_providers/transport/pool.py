@@ -62,13 +62,16 @@ class Host:
     def __init__(self, on_free_socket: Callable[[], None]) -> None:
         self.in_flight = self.sockets = 0
         self.retired = False
-        self.session: aiohttp.ClientSession | None = None
+        self.connector: aiohttp.BaseConnector | None = None
         self._on_free_socket = on_free_socket
 
-    def open_session(self) -> aiohttp.ClientSession:
-        self._connector = _Connector(limit=0, socket_factory=self._new_socket)  # outlives a detached session
-        self.session = aiohttp.ClientSession(connector=self._connector, cookie_jar=aiohttp.DummyCookieJar())
-        return self.session
+    def open(self) -> aiohttp.BaseConnector:
+        self.connector = _Connector(limit=0, socket_factory=self._new_socket)
+        return self.connector
+
+    async def close(self) -> None:
+        if self.connector:
+            await self.connector.close()
 
     def _new_socket(self, address: tuple[Any, ...]) -> socket.socket:
         made = _Socket(*address[:3])
@@ -197,8 +200,8 @@ class Pool:
 
     def _close(self, host: Host) -> None:
         self._hosts.discard(host)
-        if host.session:
-            task = asyncio.create_task(host.session.close())
+        if host.connector:
+            task = asyncio.create_task(host.close())
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
@@ -210,15 +213,11 @@ class Pool:
             if _pools.get(loop) is self:
                 del _pools[loop]
                 for host in list(self._hosts):
-                    if host.session:
-                        await host.session.close()
+                    await host.close()
 
     def abandon(self) -> None:
-        """Let go of sessions that their loop can no longer close. The sockets close as they are collected."""
+        """For a loop that will not run again. Its sockets close as they are collected, and must wake nobody."""
         self._waiting.clear()
-        for host in list(self._hosts):
-            if host.session:
-                host.session.detach()
 
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
