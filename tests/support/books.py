@@ -22,6 +22,7 @@ class Books:
 
     def __init__(self):
         self.requests, self.billed, self.delivered = 0, 0.0, Counter()
+        self.answered = 0
         self.fault = lambda body: None
         self.hold, self.waiting = threading.Event(), 0
         self.hold.set()
@@ -63,6 +64,7 @@ class Books:
             raise httpx.ReadError("The connection dropped.")
         if fault == 502:
             return httpx.Response(502, headers={"retry-after-ms": "1"}, text="Bad gateway")
+        self.answered += 1
         self.delivered.update((request.url.path, "response_format" in body, text) for text in texts)
         usage = {"prompt_tokens": read, "completion_tokens": written}
         if "input" in body:
