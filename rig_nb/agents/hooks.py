@@ -54,6 +54,12 @@ def checked(hooks: Sequence[Hook]) -> Sequence[Hook]:
     return hooks
 
 
+def sees_requests(hook: Hook) -> bool:
+    """Whether it has an `on_request` of its own, without which it cannot change a key."""
+    method = getattr(hook, "on_request", None)
+    return method is not None and getattr(method, "__func__", None) is not Hook.on_request
+
+
 async def call_hook(hook: Hook, point: str, *arguments: Any) -> Any:
     method = getattr(hook, point, None)
     return None if method is None else await on_caller(partial(method, *arguments))
@@ -71,7 +77,7 @@ async def through_hooks(
     another form of it. So a key has their changes, and none of our own choices that they left alone."""
     hooked = request
     for hook in hooks:
-        if getattr(type(hook), "on_request", None) is not Hook.on_request and hasattr(hook, "on_request"):
+        if sees_requests(hook):
             hooked = copy.deepcopy(hooked)  # a hook may change it in place; the history must not follow
             hooked = await call_hook(hook, "on_request", hooked) or hooked
     changes = {

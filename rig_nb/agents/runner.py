@@ -27,7 +27,7 @@ from ..store.keys import sample_key
 from ..store.log import Account
 from .context import Context
 from .cut_input import check_read_whole
-from .hooks import Edit, call_hook, through_hooks
+from .hooks import Edit, call_hook, sees_requests, through_hooks
 from .loop import Loop, Verdict
 from .toolbox import Toolbox
 
@@ -87,7 +87,7 @@ class Runner:
 
     async def is_stored(self) -> bool:
         """Whether this question has been answered before, for telling what it is likely to cost."""
-        if not self.context.replay.reads or self.context.hooks:
+        if not self.context.replay.reads or any(map(sees_requests, self.context.hooks)):
             return False
         key = await self._key_of(None)
         return await self.context.replay.find_for(self.loop, None, key, self.sample or 0) is not None

@@ -19,7 +19,7 @@ from rig_nb_providers.types.request import Effort
 from ..agents.call import call_work
 from ..agents.config import AgentConfig
 from ..agents.failure import about_failure
-from ..agents.hooks import Hook
+from ..agents.hooks import Hook, sees_requests
 from ..agents.memory import DEFAULT_USER, MemoryStorage
 from ..agents.plan import MAX_TURNS
 from ..agents.runner import Runner
@@ -31,7 +31,7 @@ from ..inputs.question import Question
 from ..limits.budgets import Budget
 from ..limits.limiter import Limiter, limit_for
 from ..results.comparison import Card, Comparison, labels
-from ..results.dry_run import DryRun, estimate, forecast
+from ..results.dry_run import HOOKS_NOT_RUN, DryRun, estimate, forecast
 from ..results.run import Run
 from ..runtime import cell
 from ..runtime.bridge import Work, wait
@@ -207,7 +207,8 @@ async def estimate_all(runners: list[Runner], notes: Sequence[str]) -> DryRun:
         stored = [f"Stored, and so free: {len(own) - len(missing):,} of {len(own):,}."] * (
             len(missing) < len(own)
         )
-        whole = estimate(context.model, [runner.first_request for runner in own], [*notes, *stored])
+        hooked = [HOOKS_NOT_RUN] * any(map(sees_requests, context.hooks))
+        whole = estimate(context.model, [runner.first_request for runner in own], [*notes, *stored, *hooked])
         estimates.append(replace(whole, forecast=forecast(context.model, missing)))
     for runner in runners:
         runner.give_back_sample()

@@ -17,6 +17,7 @@ from rig_nb_providers.types.request import CompletionRequest
 from rig_nb_providers.types.tokens import BYTES_PER_TOKEN, estimate_tokens
 
 from ..agents.context import Context
+from ..agents.hooks import sees_requests
 from ..runtime.caller import on_caller
 from ..schemas import InvalidAnswer
 from ..store.answers import FAILED, StoredAnswer
@@ -69,6 +70,11 @@ class JobPlan:
     def settles_stored_rows(self) -> bool:
         """Tools always run, hooks may change a request, and a search has sources: then rows take the turn loop."""
         return self._packed or not (self._context.toolbox or self._context.hooks or self._outcomes.sources)
+
+    @cached_property
+    def keys_may_change(self) -> bool:
+        """Whether only the hooks can tell which rows are stored, when each row's turn comes."""
+        return any(map(sees_requests, self._context.hooks))
 
     async def run(self, *, read_files_late: bool = False) -> None:
         """With `read_files_late`, many rows with files get their keys only when their turn comes."""
@@ -127,7 +133,7 @@ class JobPlan:
                 self.duplicates.setdefault(first, []).append(position)
             else:
                 to_ask[position] = key
-                if key in stored and not self.settles_stored_rows:
+                if key in stored and not (self.settles_stored_rows or self.keys_may_change):
                     self.likely_stored += 1
                 else:
                     size += _size(text) + (sizes.get(position, 0) * BYTES_PER_TOKEN if sizes else 0)

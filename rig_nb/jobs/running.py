@@ -9,7 +9,7 @@ from itertools import islice
 from rig_nb_providers.types.errors import RigError
 
 from ..errors import ExtractionStopped
-from ..results.dry_run import SHOWN_PROMPTS, DryRun, Estimate, options_view
+from ..results.dry_run import HOOKS_NOT_RUN, SHOWN_PROMPTS, DryRun, Estimate, options_view
 from . import savings
 from .batch import sender_for
 from .executor import Executor
@@ -136,6 +136,8 @@ async def _estimate(executor: Executor, alternatives: Alternatives) -> Estimate:
         notes.append(
             "Rows that need no request: " + ", ".join(f"{n:,} {kind}" for kind, n in free.items() if n)
         )
+    if job.plan.keys_may_change:
+        notes.append(HOOKS_NOT_RUN)
     if job.chosen.search:
         notes.append(
             "Searches, and the pages that they find, cost more on top. Try a sample to see how much."

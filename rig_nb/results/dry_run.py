@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from rig_nb_widgets.views import Drawable
 
 SHOWN_PROMPTS = 3
+HOOKS_NOT_RUN = (
+    "A hook may change the requests, so each is counted as new. Those that are stored will be free."
+)
 _LIKELY_ANSWER_TOKENS = 400
 
 
