@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.errors import InputError, ProviderError, RigError
 
 from ..agents.hooks import Stop
@@ -90,5 +91,6 @@ class FailurePolicy:
     def _stop(self, error: Exception) -> None:
         if not isinstance(error, RigError):
             said = str(error) or "A hook or tool stopped the job."
-            error = RigError(said if isinstance(error, Stop) else f"Row after row raised {error!r}.")
+            reason = said if isinstance(error, Stop) else f"Row after row raised {error!r}."
+            error = RigError(scrub(reason, guess=True))
         self._stop_job(error)

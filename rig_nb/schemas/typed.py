@@ -14,6 +14,7 @@ from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
 
+from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.errors import InputError
 from rig_nb_providers.types.messages import Json
 from rig_nb_providers.types.references import walk
@@ -125,13 +126,19 @@ class TypedSchema(Schema):
             return self._validate_json(json.dumps(data))
         except ValidationError as error:
             problems = error.errors(include_url=False)
-            raise InvalidAnswer.at(((*where, *each["loc"]), each["msg"]) for each in problems) from None
+            raise InvalidAnswer.at(
+                ((*where, *each["loc"]), self._without_keys(each["msg"])) for each in problems
+            ) from None
         except _ABOUT_THE_VALUE as error:
-            raise InvalidAnswer.at([(where, f"Validation raised {type(error).__name__}: {error}")]) from error
+            said = self._without_keys(f"Validation raised {type(error).__name__}: {error}")
+            raise InvalidAnswer.at([(where, said)]) from error
         except Exception as error:
-            raise InputError(
-                f"The schema's own code raised {type(error).__name__}: {clipped(str(error), 200)}"
-            ) from error
+            said = clipped(self._without_keys(str(error)), 200)
+            raise InputError(f"The schema's own code raised {type(error).__name__}: {said}") from error
+
+    def _without_keys(self, message: str) -> str:
+        """A validator that calls a service may quote its key. This comes before any cut, which could leave half."""
+        return scrub(message, guess=True) if self.runs_user_code else message
 
 
 def _loopholes(node: Json, root: Json) -> list[str]:

@@ -1,13 +1,18 @@
 import json
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from typing import Annotated
 
 import httpx
 import pandas as pd
+import pydantic
 import pytest
+from support import verbs
 from support.server import Say
+from support.verbs import every_job
 
 import rig_nb as rig
 from rig_nb.agents import plan
@@ -124,11 +129,30 @@ class InEuros(rig.Hook):
     ids=["prompt", "extract"],
 )
 def test_a_hook_is_in_the_key_only_by_what_it_changes(server, next_cell, ask):
-    for hooks, requests in [([], 1), ([Idle()], 1), ([InEuros()], 2), ([InEuros(), Idle()], 2)]:
+    for hooks, requests in [([], 1), ([Idle()], 1), ([InEuros()], 2), ([InEuros(), Idle()], 2), ([], 2)]:
         next_cell()
         ask(hooks=hooks)
         assert len(server.requests) == requests
     assert "in euros" in json.dumps(server.requests[-1]["response_format"])
+
+
+@pytest.mark.parametrize("job", [verbs.extract, verbs.background, verbs.generate, verbs.evaluate])
+@pytest.mark.parametrize("order", [([], [Idle()]), ([Idle()], []), ([], [rig.Hook()])])
+def test_a_hook_that_does_nothing_shares_a_jobs_answers(server, job, order):
+    for hooks in order:
+        assert job(list("abc"), "gpt-4o", hooks=hooks) == ["ok"] * 3
+    assert len(server.requests) == 3
+
+
+def test_a_schema_that_a_hook_edits_in_place_has_its_own_answers_and_stays_as_it_was(server):
+    server.answer = lambda body: {"price": 2 if "in euros" in json.dumps(body["response_format"]) else 3}
+    schema = {"type": "object", "properties": {"price": {"type": "number", "description": "in dollars"}}}
+    prices = [
+        rig.extract(["A pen", "A cup"], schema, model="gpt-4o", hooks=hooks)["price"].tolist()
+        for hooks in ([], [InEuros()], [], [InEuros()])
+    ]
+    assert prices == [[3, 3], [2, 2]] * 2 and len(server.requests) == 4
+    assert schema["properties"]["price"]["description"] == "in dollars"
 
 
 def test_our_own_wording_and_way_of_asking_are_not_in_the_key(server, next_cell, monkeypatch):
@@ -149,6 +173,15 @@ def test_a_header_that_steers_a_gateway_is_in_the_key_and_a_credential_is_not(se
     assert not cached(x_portkey_config="pc-one", x_portkey_api_key="first-key-12345")
     assert cached(x_portkey_config="pc-one", x_portkey_api_key="other-key-12345")
     assert not cached(x_portkey_config="pc-two", x_portkey_api_key="other-key-12345")
+
+
+@pytest.mark.parametrize("job", [*verbs.JOBS, lambda rows, model: rig.embed(rows, model=model)])
+def test_that_header_is_in_the_key_of_every_job(server, job):
+    sent = []
+    for config in ("pc-one", "pc-two", "pc-one"):
+        job(["a"], rig.model("gpt-4o", headers={"x-portkey-config": config}))
+        sent.append(len(server.requests))
+    assert sent == [1, 2, 2]
 
 
 class Swappable(rig.Model):
@@ -180,4 +213,62 @@ def test_a_key_in_a_tools_error_reaches_no_request_output_or_file(server, tmp_pa
     run = rig.prompt(f"My key is {key}", "gpt-4o", tools=[fetch])
     database().flush()
     assert key not in json.dumps(server.requests) + str(run._repr_mimebundle_()) + rig.runs("turn").to_csv()
+    server.script = [Say(calls=[("fetch", {})])]
+    pickled = pickle.dumps(rig.prompt("Fetch it", "gpt-4o", tools=[fetch]))
+    assert b"example.test" in pickled and key.encode() not in pickled
     assert key.encode() not in (tmp_path / "home" / "store.sqlite").read_bytes()
+
+
+@every_job
+def test_a_key_in_a_row_reaches_no_request_or_file(server, tmp_path, monkeypatch, job):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-0123456789abcdefghij")
+    assert job([f"Log {n}: {key}" for n in range(4)], "gpt-4o", system=f"Not {key}") == ["ok"] * 4
+    database().flush()
+    assert "Log 3" in json.dumps(server.requests) and key not in json.dumps(server.requests)
+    assert key.encode() not in (tmp_path / "home" / "store.sqlite").read_bytes()
+
+
+def test_a_key_in_a_tools_error_stays_out_of_a_job(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-0123456789abcdefghij")
+
+    def fetch():
+        raise httpx.ConnectError(f"https://example.test/?key={key}")
+
+    server.script = [Say(calls=[("fetch", {})])]
+    frame = rig.generate(["a"], model="gpt-4o", tools=[fetch], details=True)
+    database().flush()
+    assert "example.test" in frame["answer"][0] and key not in json.dumps(server.requests)
+    assert key.encode() not in pickle.dumps(frame) + (tmp_path / "home" / "store.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("kind", [ValueError, KeyError, OSError])
+@pytest.mark.parametrize("padding", [0, 150, 250], ids=["whole", "cut at 200", "cut at 300"])
+def test_a_key_in_a_validators_error_reaches_no_request_frame_or_file(
+    server, tmp_path, monkeypatch, kind, padding
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-" + "0123456789abcdefghij" * 4)
+
+    def look_up(n):
+        raise kind(f"https://example.test/{'a' * padding}/{key}")
+
+    class Checked(pydantic.BaseModel):
+        n: Annotated[int, pydantic.AfterValidator(look_up)]
+
+    with pytest.raises(rig.ExtractionStopped, match=r"example\.test") as caught:
+        rig.extract(["a"], Checked, model="gpt-4o", errors="raise")
+    database().flush()
+    assert key[:9] not in json.dumps(server.requests) + caught.value.frame.to_csv() + str(caught.value)
+    assert key[:9].encode() not in (tmp_path / "home" / "store.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("kind", [rig.Stop, OSError])
+def test_a_key_in_a_hooks_error_is_not_in_the_reason_that_a_job_stopped(server, monkeypatch, kind):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-0123456789abcdefghij")
+
+    class Failing(rig.Hook):
+        def on_request(self, request):
+            raise kind(f"https://example.test/?key={key}")
+
+    with pytest.raises(rig.ExtractionStopped, match=r"example\.test") as caught:
+        rig.generate(list(map(str, range(200))), model="gpt-4o", hooks=[Failing()])
+    assert key not in str(caught.value)
