@@ -9,18 +9,20 @@ from functools import partial
 from typing import Any, Literal
 
 from rig_nb_providers.types.errors import InputError
-from rig_nb_providers.types.messages import Text
-from rig_nb_providers.types.response import Usage
+from rig_nb_providers.types.messages import Message, Text
+from rig_nb_providers.types.response import CompletionResponse, Usage
 
 from ..agents.context import Context
-from ..agents.hooks import Hook
+from ..agents.hooks import sees_requests
 from ..agents.loop import Loop
 from ..agents.plan import Plan
 from ..agents.runner import Runner
 from ..errors import InvalidOutput
 from ..results.dry_run import Forecast
 from ..results.run import Run
+from ..results.turn import Turn
 from ..schemas import InvalidAnswer
+from ..store.keys import Keys
 from . import pack_trial
 from .executor import Executor, Request, Sender
 from .job import Job
@@ -37,6 +39,7 @@ _UNKNOWN_CONTEXT, _UNKNOWN_OUTPUT = 4096, 4096
 _MOST_TEXT_TOKENS = 16_000  # models read longer messages less well, whatever their context
 _DENSE_BYTES_PER_TOKEN = 3
 _ID_TOKENS, _ID_SCHEMA_TOKENS = 4, 12
+_REPLAYED = "That was in an earlier run, and costs nothing now. To ask again: --retry (retry=True)."
 
 type Deliver = Callable[[int, Any, Run | None], None]
 """Takes a row's position and value, and the run that brought it, or None if it was stored."""
@@ -62,9 +65,27 @@ class Packed(Executor):
         self._output_room = (info.output_tokens or _UNKNOWN_OUTPUT) - self._thinking
 
     async def run(self, positions: Sequence[int]) -> None:
-        job = self.job
+        """A job that gave up without one valid answer has no failed rows to replay, so its stop is stored."""
+        job, replay, size = self.job, self.job.context.replay, self._size
         if not positions:
             return
+        if not job.outcomes.ok and (found := await replay.find([self._key_of_rest(positions, size)])):
+            (stop,) = found.values()
+            job.stop(InvalidOutput(f"{stop.failure} {_REPLAYED}"))
+            return
+        await self._ask_in_rounds(positions)
+        if not job.outcomes.ok and isinstance(reason := job.stop_reason, InvalidOutput):
+            free = Turn(model=job.model.id, response=CompletionResponse(), cost_usd=0.0, latency_s=0.0)
+            replay.save(self._key_of_rest(positions, size), (), [free], reason)
+
+    def _key_of_rest(self, positions: Sequence[int], size: int | str) -> bytes:
+        """One key for asking about all the rows that are still pending, in packs of this size."""
+        keys, statuses = self.job.plan.to_ask, self.job.outcomes.statuses
+        pending = b"".join([keys[position] for position in positions if statuses[position] == "pending"])
+        return Keys(f"packs of {size}", pending).of(Message.user(""))
+
+    async def _ask_in_rounds(self, positions: Sequence[int]) -> None:
+        job = self.job
         if job.context.replay.mode == "only":
             self._size = 1
         if self._size == "auto":
@@ -255,17 +276,13 @@ class Pack(Request):
 
 def _check_can_pack(job: Job, size: int | str) -> None:
     examples_have_files = any(type(part) is not Text for m in job.chosen.examples for part in m.content)
-    edits = any(
-        getattr(type(hook), "on_request", Hook.on_request) is not Hook.on_request
-        for hook in job.context.hooks
-    )
     if job.task.rows.has_attachments or examples_have_files:
         raise InputError("Rows with files of their own cannot be packed. Leave out pack.")
     if job.context.toolbox:
         raise InputError("Rows that may call tools cannot be packed. Leave out pack, or the tools.")
     if job.chosen.search:
         raise InputError("A search's sources belong to a whole request, so its rows cannot be packed.")
-    if edits:
+    if any(map(sees_requests, job.context.hooks)):
         raise InputError("A hook with on_request sees one row at a time, so the rows cannot be packed.")
     if size == "auto" and job.chosen.schema is None:
         raise InputError(

@@ -205,3 +205,26 @@ def test_what_cannot_be_packed_is_refused(server, options, said):
     with pytest.raises(rig.InputError, match=said):
         rig.extract(rows(3), SCHEMA, "{text}", **options)
     assert not server.requests
+
+
+@pytest.mark.parametrize(("count", "pack"), [(100, 4), (100, 25), (600, 4), (600, "auto")])
+@pytest.mark.parametrize("bad", [lambda _: "{", answering("n", lambda _: "many")], ids=["garbled", "invalid"])
+def test_a_job_that_gave_up_on_its_packs_pays_no_more_until_retry(server, count, pack, bad):
+    server.answer, sent = bad, []
+    for _ in range(3):
+        with pytest.raises(rig.ExtractionStopped, match="valid answer") as caught:
+            rig.extract(rows(count), SCHEMA, pack=pack)
+        sent.append(len(server.requests))
+    assert sent == sent[:1] * 3 and "--retry" in str(caught.value)
+    server.answer = right
+    for options in ({"retry": True}, {}):
+        assert rig.extract(rows(count), SCHEMA, pack=pack, **options)["n"].tolist() == list(range(count))
+
+
+@pytest.mark.parametrize("change", [{"pack": 2}, {"pack": None}, {"fresh": True}, {"system": "Take care."}])
+def test_a_job_that_gave_up_on_its_packs_goes_on_after_a_change(server, change):
+    server.answer = lambda _: "{"
+    with pytest.raises(rig.ExtractionStopped, match="smaller pack"):
+        rig.extract(rows(400), SCHEMA, pack=4)
+    server.answer = right
+    assert rig.extract(rows(400), SCHEMA, **{"pack": 4} | change)["n"].tolist() == list(range(400))
