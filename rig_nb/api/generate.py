@@ -132,13 +132,16 @@ def _generate(data: Any, show: bool, **options: Any) -> Work[Any]:
     job_options = take(options, *JOB_KEYWORDS)
     agents = [AgentConfig(model, **options) for model in models]
     only = agents[0] if len(agents) == 1 else None
-    task = GenerateTask(snapshot(data) if background else data, **asked, agent=only)
+    names = labels([agent.model for agent in agents])
+    task = GenerateTask(
+        snapshot(data) if background else data, **asked, agent=agents[0], across=() if only else names
+    )
     limit, details = limit_for(options["budget"]), job_options.pop("details")
     shared = JobOptions(**job_options, details=details or only is None)
     executors = [executor_for(task, agent, limit, shared) for agent in agents]
     if dry_run:
         return dry_run_work(executors)
-    jobs = dict(zip(labels([agent.model for agent in agents]), (each.job for each in executors), strict=True))
+    jobs = dict(zip(names, (each.job for each in executors), strict=True))
 
     def result() -> Any:
         return like(

@@ -30,6 +30,7 @@ class FrameTask(Task):
     """A task whose result is its frame, with a column for each of `fields` and each row's status.
 
     Given the `agent` that will answer, it replaces the columns that an earlier run of itself left in the frame.
+    Where several models answer side by side, `agent` is the first, and `across` has the name of each one's column.
     """
 
     rows: Rows
@@ -48,6 +49,7 @@ class FrameTask(Task):
         variables: Mapping[str, Any] | None = None,
         prefix: str = "",
         agent: AgentConfig | None = None,
+        across: Sequence[str] = (),
     ) -> None:
         self.template, self.many, self.dedupe, self.prefix = template, many, dedupe, str(prefix or "")
         self._inputs: dict[str, Any] = {"variables": variables, "attach": as_list(attach)}
@@ -64,11 +66,13 @@ class FrameTask(Task):
             model=agent.model.id if agent else "",
             prefix=self.prefix,
         )
-        frame = without_earlier_run(self.frame, self._description) if agent else self.frame
+        by_model = [Field(name, "str") for name in across]
+        written = replace(self._description, fields=by_model or list(fields))
+        frame = without_earlier_run(self.frame, written) if agent else self.frame
         frame = frame if sample is None else sampled(frame, sample)
         if frame is not self.frame:
             self.frame, self.rows = frame, self.rows_of(frame)
-        self.failed_before = failed_before(frame, self._description)
+        self.failed_before = failed_before(frame, replace(written, fields=[*fields, *by_model]))
         self.notes = [f"Filled in: {', '.join(self.rows.filled)}"] if self.rows.filled else []
         self.examples: list[Message] = []
 

@@ -36,6 +36,37 @@ def test_running_again_on_an_unfinished_result_gives_one_whole_column(server, ma
         assert frame["product"].tolist() == ["text"] * 3
 
 
+def test_generating_again_on_an_unfinished_result_gives_one_whole_column(server):
+    server.answer = lambda body: Fail(401) if last_text(body) == "b" else by_default(body)
+    with pytest.raises(rig.ExtractionStopped) as caught:
+        rig.generate(FRAME, "{text}", column="reply", concurrency=1)
+    server.answer, frame = by_default, caught.value.frame
+    for _ in range(2):
+        frame = rig.generate(frame, "{text}", column="reply")
+        assert list(frame.columns) == ["text", "reply", "rig_status", "rig_error"]
+        assert frame["reply"].tolist() == [f"You said: {text}" for text in "abc"]
+
+
+def test_several_models_run_again_on_an_unfinished_result_keep_one_column_each(server):
+    models = ["gpt-4o", "gpt-4o-mini"]
+    whole = rig.generate(FRAME, "Other {text}", model=models)
+    server.answer = lambda body: Fail(401) if last_text(body) == "b" else by_default(body)
+    with pytest.raises(rig.ExtractionStopped) as caught:
+        rig.generate(FRAME, "{text}", model=models, concurrency=1)
+    server.answer, frame = by_default, caught.value.frame
+    for _ in range(2):
+        frame = rig.generate(frame, "{text}", model=models)
+        assert list(frame.columns) == list(whole.columns) and frame["rig_status"].tolist() == ["ok"] * 3
+
+
+@pytest.mark.parametrize("first", ["gpt-4o", ["gpt-4o", "gpt-4o-mini"]])
+def test_several_models_take_every_row_of_a_second_try_and_leave_finished_columns_alone(server, first):
+    server.answer = lambda body: Fail(400) if last_text(body) == "b" else by_default(body)
+    before = rig.generate(FRAME, "{text}", model=first)
+    frame = rig.generate(before, "Again: {text}", model=["gpt-4o", "gpt-4o-mini"])
+    assert frame["rig_status"].tolist() == ["ok"] * 3 and frame.iloc[:, 1].equals(before.iloc[:, 1])
+
+
 def test_running_again_does_not_multiply_records(server):
     server.answer = lambda _: {"records": [{"n": 1}, {"n": 2}]}
     once = rig.extract(FRAME, "n int", "{text}", many=True)
@@ -68,6 +99,17 @@ def test_a_row_that_failed_a_step_stays_failed_and_names_it(server, options):
     error = second[f"{prefix}rig_error"][1]
     assert "product" in error and "bad_request" in error
     assert rig.generate(second, "{text}", prefix=prefix)[f"{prefix}rig_error"][1] == error
+
+
+def test_a_row_that_failed_to_generate_stays_failed_in_an_extraction_and_an_evaluation(server):
+    server.answer = lambda body: Fail(400) if last_text(body) == "b" else by_default(body)
+    first = rig.generate(FRAME, "{text}", column="german")
+    server.answer, server.requests = by_default, []
+    extracted = rig.extract(first, "stars int", "{text}: {german}")
+    (evaluated,) = rig.evaluate(first, "stars int", "{text}: {german}").frames.values()
+    for frame in (extracted, evaluated):
+        assert frame["rig_status"].tolist() == ["ok", "failed", "ok"] and "german" in frame["rig_error"][1]
+    assert len(server.requests) == 2
 
 
 def test_that_holds_after_a_csv_file(server):
