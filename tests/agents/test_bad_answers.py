@@ -2,6 +2,7 @@ import sqlite3
 
 import pydantic
 import pytest
+from support import verbs
 from support.server import Say
 
 import rig_nb as rig
@@ -25,10 +26,19 @@ def test_a_whole_typed_answer_in_the_reasoning_is_the_value_and_a_draft_in_it_is
 
 
 @pytest.mark.parametrize(("limit", "written"), [(100, 5), (None, 100)], ids=["known", "unknown"])
-def test_an_answer_cut_at_the_models_own_limit_is_asked_once(server, limit, written):
+@pytest.mark.parametrize("job", [verbs.extract, verbs.generate, verbs.evaluate])
+def test_an_answer_cut_at_the_models_own_limit_is_asked_once(server, limit, written, job):
     server.answer = lambda _: Say('{"n": ', finish="length", usage=(20, written))
     model = rig.model("openai/unlisted", info=rig.ModelInfo(output_tokens=limit, reasoning=False))
-    assert rig.extract(["a"], "n int", model=model)["rig_status"].tolist() == ["failed"]
+    for _ in range(2):
+        assert (job(["a"], model), len(server.requests)) == (["failed"], 1)
+
+
+def test_a_typed_prompt_cut_at_the_models_own_limit_is_asked_once(server):
+    server.answer = lambda _: Say('{"n": ', finish="length", usage=(20, 100))
+    model = rig.model("openai/unlisted", info=rig.ModelInfo(output_tokens=100, reasoning=False))
+    with pytest.raises(rig.InvalidOutput, match="cut off"):
+        rig.prompt("a", model, schema="n int")
     assert len(server.requests) == 1
 
 

@@ -6,11 +6,15 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import httpx
 import pandas as pd
 import pytest
-from support.server import Fail, Say, last_text
+from support import verbs
+from support.interrupts import until
+from support.server import Fail, Say, by_default, last_text
+from support.verbs import every_job
 
 import rig_nb as rig
 from rig_nb.jobs import live
@@ -138,6 +142,36 @@ def test_answers_that_are_never_valid_are_not_paid_for_on_every_row(server):
     assert len(server.requests) == paid < 300
 
 
+@every_job
+def test_a_hundred_paid_failures_replay_until_retry_and_unbilled_ones_are_sent_again(server, job):
+    good, bad = [f"good {n}" for n in range(4)], [f"bad {n}" for n in range(100)]
+    statuses = ["ok"] * 4 + ["failed"] * 101
+    server.answer = by_default
+    job(good, None)
+    server.answer = lambda body: (
+        Fail(400)
+        if "turned away" in str(body)
+        else Say("{", finish="content_filter" if job is verbs.generate else "stop")
+    )
+    assert job([*good, *bad, "turned away"], None) == statuses
+    server.requests = []
+    assert job([*good, *bad, "turned away"], None) == statuses
+    assert [text for text in server.texts if text != "turned away"] == [] and server.requests
+    server.answer, server.requests = by_default, []
+    assert job([*good, *bad], None, retry=True) == ["ok"] * 104
+    assert len(server.requests) == verbs.requests_for(job, 100)
+
+
+@pytest.mark.parametrize("job", [verbs.extract, verbs.evaluate])
+def test_a_job_in_which_no_row_validates_sends_nothing_the_second_time(server, job):
+    server.answer, sent = lambda _: {"n": "many"}, []
+    for _ in range(3):
+        with suppress(rig.ExtractionStopped):
+            assert "ok" not in job(rows(100), None)
+        sent.append(len(server.requests))
+    assert 150 <= sent[0] == sent[1] == sent[2] <= 300
+
+
 def test_a_cap_that_proves_too_small_is_raised_for_the_rest(server):
     server.answer = lambda body: Say('{"n', finish="length") if cap(body) < 1000 else right(body)
     assert rig.extract(rows(30), SCHEMA, concurrency=1)["n"].count() == 30 and len(server.requests) == 33
@@ -252,6 +286,35 @@ def test_throttling_fails_no_row_and_teaches_the_pace():
     limited = Limited(3)
     assert set(rig.extract(rows(300), SCHEMA, model=limited.model())["rig_status"]) == {"ok"}
     assert limited.served == 300 and limited.throttled < 100
+
+
+@every_job
+@pytest.mark.parametrize("status", [429, 529])
+def test_a_spell_of_refusals_with_no_headers_fails_no_row(server, job, status):
+    chance, answered = random.Random(0), []
+
+    def answer(body):
+        if 5 < len(server.requests) < 50 and chance.random() < 0.9:
+            return Fail(status, "Not now")
+        answered.append(last_text(body))
+        return by_default(body)
+
+    server.answer = answer
+    assert job(rows(100), None) == ["ok"] * 100
+    assert len(answered) == len(set(answered)) == verbs.requests_for(job, 100)
+    assert rig.cost()["unbilled"].sum() == len(server.requests) - len(answered) > 10
+
+
+def test_a_used_up_limit_holds_up_no_job_on_another_model_or_key(server):
+    used_up = Fail(429, "Slow down", headers={"retry-after": 100})
+    server.script, server.answer = [used_up], by_default
+    waiting = rig.generate(["first"], model="gpt-4o", background=True)
+    until(lambda: rig.cost()["unbilled"].sum())
+    for model in ("gpt-4o-mini", rig.model("gpt-4o", api_key="another-key-12345")):
+        assert verbs.background(["other"], model) == ["ok"]
+    assert not waiting.done and server.texts == ["first", "other", "other"]
+    waiting.stop()
+    waiting.result()
 
 
 @pytest.mark.parametrize("concurrency", [2, 100])

@@ -1,6 +1,9 @@
 """What a job keeps when it is stopped, and what stops it."""
 
+import asyncio
+import itertools
 import json
+import random
 import re
 import sqlite3
 import subprocess
@@ -11,15 +14,20 @@ import time
 import pandas as pd
 import pydantic
 import pytest
+from PIL import Image
+from support import verbs
+from support.books import Books
+from support.endpoints import ANSWER, Scripted
 from support.packs import answering
-from support.server import Fail, Say
+from support.server import Fail, Say, by_default, last_text
+from support.verbs import every_job
 
 import rig_nb as rig
 from rig_nb.jobs import files, live
 from rig_nb.jobs import plan as planning
 from rig_nb.runtime import state, tasks
 from rig_nb.runtime.cell_run import CellRun
-from rig_nb_providers.transport import retries
+from rig_nb_providers.transport import retries, timeouts
 
 SCHEMA = "n int!"
 right = answering("n", lambda text: int(re.findall(r"#(\d+)", text)[-1]))
@@ -148,6 +156,28 @@ def test_a_validator_runs_on_the_callers_thread_and_its_own_error_stops_the_job(
     connection.close()
 
 
+def test_a_validator_in_an_evaluation_runs_on_the_callers_thread_too(server):
+    connection = sqlite3.connect(":memory:")
+
+    class Known(pydantic.BaseModel):
+        n: int
+
+        @pydantic.field_validator("n")
+        @classmethod
+        def look_up(cls, n):
+            return n + connection.execute("SELECT count(*) FROM known").fetchone()[0]
+
+    frame = pd.DataFrame({"text": rows(5), "label": range(5)})
+    asked = {"truth": {"n": "label"}, "models": ["gpt-4o", "gpt-4o-mini"]}
+    with pytest.raises(rig.ExtractionStopped, match="no such table"):
+        rig.evaluate(frame, Known, "{text}", **asked)
+    connection.execute("CREATE TABLE known (n)")
+    frames = rig.evaluate(frame, Known, "{text}", **asked).frames
+    assert [each["n"].tolist() for each in frames.values()] == [list(range(5))] * 2
+    assert len(server.requests) == 10
+    connection.close()
+
+
 def test_waiting_for_a_background_job_serves_its_validators(kernel):
     cell = kernel.run(
         "import pydantic\n"
@@ -172,6 +202,32 @@ def test_a_match_that_raises_ends_a_stopped_background_job(server):
     job.stop()
     with pytest.raises(Exception, match="in my match"):
         job.result(30)
+
+
+FORK = """
+import multiprocessing
+import rig_nb as rig
+def ask(_):
+    return rig.prompt("#7", "gpt-4o", schema="n int").value["n"], int(rig.extract(["#8"], "n int", model="gpt-4o").n[0])
+job = rig.extract([f"row #{n}" for n in range(40)], "n int", model="gpt-4o", background=True, budget=5)
+input()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.apply_async(ask, [0]).get(60), job.done, flush=True)
+print(job.result(60)["n"].tolist() == list(range(40)))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_child_that_is_forked_during_a_job_gets_its_answers_and_the_job_goes_on(server, release):
+    server.answer = lambda body: ("row" not in last_text(body) or release.wait(60)) and right(body)
+    with subprocess.Popen([sys.executable, "-c", FORK], stdin=-1, stdout=-1, text=True) as script:
+        until(lambda: server.requests or script.poll())
+        print(file=script.stdin, flush=True)
+        said = (line.strip() for line in script.stdout if line.startswith(("7", "True", "False")))
+        child = next(said)
+        release.set()
+        assert [child, *said] == ["7 8 False", "True"]
+    assert len(server.requests) == rig.cost()["requests"].sum() == 42
 
 
 def test_the_question_in_mid_job_is_about_the_whole_job(server):
@@ -201,6 +257,43 @@ def test_a_slow_server_is_not_taken_for_a_dead_one(server, monkeypatch):
     monkeypatch.setattr(live, "_SILENCE_SECONDS", 0.05)
     server.answer = lambda body: Say(json.dumps(right(body)), delay=0.4)
     assert rig.extract(rows(2), SCHEMA)["n"].count() == len(server.requests) == 2
+
+
+def test_a_server_that_does_one_thing_at_a_time_is_asked_once_for_each_row(monkeypatch):
+    """The check that it is alive waits in line behind the rows."""
+    monkeypatch.setattr(live, "_SILENCE_SECONDS", 0.02)
+    thread, methods = asyncio.Lock(), []
+
+    async def serve(request):
+        methods.append(request.method)
+        async with thread:
+            await asyncio.sleep(0.15)
+        return ANSWER
+
+    model = rig.model("groq/m", api_key="k", transport=Scripted(serve))
+    assert verbs.generate(rows(5), model) == ["ok"] * 5
+    assert methods.count("POST") == 5 and "GET" in methods
+
+
+@every_job
+def test_hung_requests_are_given_up_asked_again_and_counted(monkeypatch, job):
+    monkeypatch.setattr(timeouts, "HUNG_SECONDS", 0.5)
+    books, sent = Books(), itertools.count()
+
+    async def serve(request):
+        if request.method == "POST" and next(sent) in (3, 20):
+            await asyncio.Event().wait()
+        return await books.transport.handle_async_request(request)
+
+    model = rig.model(
+        "groq/m",
+        api_key="k",
+        transport=Scripted(serve),
+        prices=rig.Prices(1, 1),
+        info=rig.ModelInfo(schema=True),
+    )
+    assert job(rows(100), model) == ["ok"] * 100 and books.requests == verbs.requests_for(job, 100)
+    assert rig.cost()[["requests", "unknown"]].values.tolist() == [[books.requests + 2, 2]]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no limit on open files to lower")
@@ -238,6 +331,36 @@ def test_files_are_read_when_their_turn_comes_and_few_are_held(server, release, 
         result["n"].tolist() == [n % 60 for n in range(99)] + [pd.NA] and result["rig_status"][99] == "failed"
     )
     assert len(server.requests) == 60
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda frame, **options: rig.extract(frame, SCHEMA, "Look.", **options),
+        lambda frame, **options: rig.generate(frame, "Look.", **options),
+        lambda frame, **options: rig.evaluate(
+            frame, SCHEMA, "Look.", models=["gpt-4o", "gpt-4.1"], **options
+        ),
+    ],
+    ids=["extract", "generate", "two models"],
+)
+def test_the_photos_in_flight_are_bounded_for_all_jobs_together(tmp_path, server, monkeypatch, start):
+    photos, chance = [tmp_path / f"{n}.png" for n in range(40)], random.Random(0)
+    for photo in photos:
+        Image.frombytes("L", (100, 100), chance.randbytes(10_000)).save(photo)
+    monkeypatch.setattr(files, "MOST_BYTES", 30_000)
+    at_once, seen = [], []
+
+    def answer(body):
+        at_once.append(body)
+        seen.append(len(at_once))
+        time.sleep(0.01)
+        at_once.pop()
+        return by_default(body)
+
+    server.answer = answer
+    start(pd.DataFrame({"photo": photos}), attach="photo", concurrency=40)
+    assert set(rig.runs()["status"]) == {"ok"} and len(seen) == 40 * len(rig.runs()) and max(seen) <= 3
 
 
 @pytest.mark.parametrize(("options", "requests"), [({}, 60), ({"dedupe": False}, 99)])

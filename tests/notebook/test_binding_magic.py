@@ -2,8 +2,14 @@
 
 import threading
 
+import ipywidgets as w
+import pandas as pd
 import pytest
+from support.interrupts import until
+from support.panels import click, find
 from support.server import Fail, by_default, last_text
+
+import rig_nb as rig
 
 
 @pytest.fixture
@@ -62,6 +68,40 @@ def test_extracting_into_the_source_twice_leaves_one_whole_column(kernel, releas
     kernel.run(code)
     assert kernel.value("list(df)") == ["text", "product", "rig_status", "rig_error"]
     assert kernel.value("df['product'].tolist()") == ["text"] * 20
+
+
+@pytest.mark.parametrize("magic", ["%%extract df --schema a", "%%prompt --each df"])
+@pytest.mark.parametrize("edit", ["", "Edited "], ids=["unchanged", "edited"])
+def test_stop_after_a_background_cell_is_run_again_leaves_nothing_sending(kernel, server, magic, edit):
+    release = threading.Event()
+    server.answer = lambda body: release.wait(60) and by_default(body)
+    line = f"{magic} --background --concurrency 2 --into job\n"
+    kernel.run(line + "{text}", cell_id="A")
+    kernel.run("first = job")
+    until(lambda: len(server.requests) == 2)
+    kernel.run(line + edit + "{text}", cell_id="A")
+    sent = 4 if edit else 2
+    until(lambda: len(server.requests) >= sent)
+    kernel.run("second = job; second.stop(); second.result(30); first.result(30)")
+    release.set()
+    until(lambda: kernel.value("rig.cache.info().answers") >= len(server.requests))
+    assert len(server.requests) == kernel.value("int(rig.cost()['requests'].sum())") == sent
+    assert kernel.value("first.done and second.done")
+
+
+def test_the_cost_magic_and_the_exported_runs_have_the_servers_count(kernel, server, tmp_path):
+    server.script = [Fail(429, headers={"retry-after-ms": 1}), Fail(502, headers={"retry-after-ms": 1}), "{"]
+    for _ in range(2):
+        kernel.run("%%extract df --schema a --concurrency 1\n{text}", cell_id="A")
+        kernel.run("%prompt Hi", cell_id="B")
+    kernel.run("%rig cost")
+    assert kernel.value("int(_['requests'].sum())") == len(server.requests) == 24
+    panel = rig.runs_panel(since="all")
+    find(panel, w.Text)[-1].value = str(tmp_path / "runs.csv")
+    click(panel, "Export CSV")
+    until(lambda: all(thread.name != "rig-nb export" for thread in threading.enumerate()))
+    exported = pd.read_csv(tmp_path / "runs.csv")
+    assert exported[["requests", "cached"]].values.tolist() == [[0, True], [0, True], [1, False], [23, False]]
 
 
 def test_a_background_jobs_variable_still_gives_its_result_after_the_end(kernel, release):

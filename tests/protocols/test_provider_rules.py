@@ -8,6 +8,7 @@ import pytest
 from support.vendors import validate
 from support.wire import PROTOCOLS, Answer, Server
 
+import rig_nb as rig
 from rig_nb_providers.catalog.providers import CATALOGUE
 from rig_nb_providers.profiles.retired import successor_of
 from rig_nb_providers.registry import model
@@ -322,6 +323,34 @@ async def test_what_is_served_changes_with_the_weights_and_not_with_a_restart(pr
         site.update(pages(weights, time))
         said.append(await made.served())
     assert None not in said and said[0] == said[1] != said[2]
+
+
+@pytest.mark.parametrize(
+    ("provider", "pages"), [("llamacpp", llama_cpp), ("ollama", ollama), ("lmstudio", lm_studio)]
+)
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda made: rig.prompt("Hi", made, temperature=0).text,
+        lambda made: rig.generate(["Hi"], model=made)["answer"][0],
+        lambda made: {5: "small", 3: "big"}[rig.embed(["Hi"], model=made)[0, 0]],
+    ],
+    ids=["prompt", "generate", "embed"],
+)
+def test_other_weights_behind_a_name_give_their_own_answers(provider, pages, ask):
+    site = {}
+    made, asked = serving(f"{provider}/m", site)
+    for time, weights in enumerate(["small", "big", "small", "big"]):
+        message, vector = {"content": weights}, [len(weights), 1]
+        replies = {
+            "/v1/chat/completions": {"choices": [{"message": message, "finish_reason": "stop"}]},
+            "/api/chat": {"message": message, "done": True},
+            "/v1/embeddings": {"data": [{"index": 0, "embedding": vector}]},
+            "/api/embed": {"embeddings": [vector]},
+        }
+        site.update(pages(weights, time) | replies)
+        assert ask(made) == weights
+    assert sum(path in replies for path in asked) == 2
 
 
 @pytest.mark.parametrize("page", [None, [], {"data": 7}, {"data": [None, "m"]}, {"data": [{"id": "m"}]}])

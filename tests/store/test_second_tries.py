@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -164,3 +165,22 @@ def test_a_packed_job_waits_for_the_rows_that_an_interrupted_job_asked_alone(boo
         run(None)
     threading.Timer(0.3, books.hold.set).start()
     assert (set(run(len(ROWS) - 1).rig_status), books.requests) == ({"ok"}, len(ROWS))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda: rig.evaluate(
+            ROWS, None, models=["gpt-4o"], judge={"a": "Polite."}, judge_model="gpt-4o-mini"
+        ),
+        lambda: rig.themes(ROWS, "the subject", model="gpt-4o"),
+    ],
+    ids=["judge", "themes"],
+)
+def test_paid_failures_of_a_judge_or_of_themes_replay(server, ask):
+    server.answer, sent = lambda body: "{" if "response_format" in body else str(body["messages"]), []
+    for _ in range(2):
+        with suppress(rig.ExtractionStopped):
+            ask()
+        sent.append(sum("response_format" in body for body in server.requests))
+    assert sent[0] == sent[1] >= 3

@@ -6,11 +6,15 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.server import Say
+from support import verbs
+from support.interrupts import until
+from support.server import Say, by_default
+from support.verbs import every_job
 
 import rig_nb as rig
 from rig_nb.store import format, migrations
@@ -123,6 +127,19 @@ def test_answers_reach_the_disk_after_a_mishap_to_the_file(server, path, mishap)
     assert (path.read_bytes() == left) == (mishap in (overwrite, damage))
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot replace an open file")
+@pytest.mark.parametrize("mishap", [replace, lambda path: os.truncate(path, 0), remake, overwrite])
+def test_a_job_goes_on_through_a_mishap_to_the_file_and_its_later_answers_are_kept(server, path, mishap):
+    rows, release = [f"row {n}" for n in range(20)], threading.Event()
+    server.answer = lambda body: (len(server.requests) <= 5 or release.wait(60)) and by_default(body)
+    job = rig.generate(rows, model="gpt-4o", concurrency=1, background=True)
+    until(lambda: rig.cache.info().answers == 5)
+    mishap(path)
+    release.set()
+    assert set(job.result(60)["rig_status"]) == {"ok"} and len(server.requests) == 20
+    assert in_a_new_process(f"print(rig.generate({rows[5:]}, model='gpt-4o', dry_run=True).requests)") == "0"
+
+
 def test_a_locked_store_holds_up_only_the_calls_that_need_it(server, path):
     rig.prompt("First", "gpt-4o")
     database().flush()
@@ -139,12 +156,49 @@ def test_a_locked_store_holds_up_only_the_calls_that_need_it(server, path):
     assert waited[0].status == "ok"
 
 
+@pytest.mark.parametrize("job", [*verbs.JOBS, lambda rows, model: rig.embed(rows, model=model)])
+@pytest.mark.parametrize("locked", ["from the start", "midway"])
+def test_a_job_that_waits_for_a_locked_store_leaves_the_shared_loop_free(server, path, capsys, job, locked):
+    """A loop that waited on the disk would hold the other prompts until the store gave up, and the job with it."""
+    rig.prompt("First", "gpt-4o")
+    database().flush()
+    release, rows = threading.Event(), [f"row {n}" for n in range(8)]
+    server.answer = lambda body: release.wait(60) and by_default(body)
+    with ThreadPoolExecutor(1) as pool, closing(sqlite3.connect(path, timeout=60)) as other:
+        if locked == "from the start":
+            other.execute("BEGIN EXCLUSIVE")
+        done = pool.submit(job, rows, "gpt-4o")
+        if locked == "midway":
+            until(lambda: len(server.requests) > 1)
+            other.execute("BEGIN EXCLUSIVE")
+        release.set()
+        for _ in range(10):
+            assert rig.prompt("Other", rig.FakeModel(["Free"], delay=0.03)).text == "Free"
+    assert len(done.result()) == rig.cache.info().answers - 1 == 8 and "cannot" not in capsys.readouterr().err
+
+
 def test_clearing_removes_the_text_and_keeps_the_spend(server, path):
     rig.prompt("A secret " * 99, "gpt-4o", system="A short secret")
     spent = rig.cost()
     rig.cache.clear(older_than="all")
     assert b"secret" not in path.read_bytes()
     assert rig.cost().equals(spent) and rig.runs()["cost_usd"].tolist() == spent["cost_usd"].tolist()
+
+
+def test_the_magic_clears_the_text_of_every_kind_of_run(server, kernel, tmp_path):
+    server.script = [Say(reasoning="A secret thought", calls=[("look", {"place": "A secret place"})])]
+    kernel.run("def look(place: str): return 'A secret find'\nrows = [f'A secret row {n}' for n in range(4)]")
+    kernel.run("rig.configure(model='gpt-4o'); rig.prompt('A secret prompt', tools=[look])")
+    kernel.run("rig.generate(rows, 'A secret template {text}', system='A secret system')")
+    kernel.run("rig.extract(rows, 'secret_field', pack=2); rig.evaluate(rows, 'secret_field')")
+    kernel.run("rig.compare('A secret question', ['gpt-4o', 'gpt-4o-mini']); rig.embed(rows, model='gpt-4o')")
+    kernel.run("raise ValueError('A secret failure')", cell_id="A", check=False)
+    kernel.run("%%prompt --error\nWhy?", cell_id="B")
+    kernel.run("%rig cache")
+    assert b"secret" in (tmp_path / "home" / "store.sqlite").read_bytes()
+    kernel.run("%rig cache clear --all")
+    kernel.run("%rig cost")
+    assert [file.name for file in (tmp_path / "home").iterdir() if b"secret" in file.read_bytes()] == []
 
 
 def test_a_replay_stores_no_text_again(server, path, next_cell):
@@ -154,6 +208,16 @@ def test_a_replay_stores_no_text_again(server, path, next_cell):
         [rig.prompt(text, "gpt-4o") for text in prompts]
         sizes.append(rig.cache.info().size_bytes)
     assert sizes[1] - sizes[0] < 50_000 and rig.runs()["prompt"].tolist() == prompts * 2
+
+
+@every_job
+def test_a_jobs_replay_stores_no_text_again(server, job):
+    rows, system = [f"{number} " + "long " * 400 for number in range(20)], "Be brief. " * 2000
+    job(rows, "gpt-4o", system=system)
+    size = rig.cache.info().size_bytes
+    for _ in range(5):
+        assert job(rows, "gpt-4o", system=system) == ["ok"] * 20
+    assert rig.cache.info().size_bytes - size < len(system)
 
 
 def test_a_path_is_given_to_sqlite_as_it_is(tmp_path, monkeypatch):
