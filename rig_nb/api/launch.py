@@ -129,7 +129,7 @@ def _stop_earlier_runs_of_cell() -> None:
     """A cell that is run again loses the output, and so the Stop button, of the job that it started before."""
     running = cell.current()
     for handle, started_in in list(_started_in.items()):
-        if running.id and started_in.id == running.id and started_in is not running and not handle.done:
+        if running.name and started_in.name == running.name and started_in is not running and not handle.done:
             handle.stop()
 
 

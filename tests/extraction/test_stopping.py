@@ -109,14 +109,14 @@ def test_a_stopped_job_does_not_wait_for_rows_that_were_never_sent(server, relea
 
 @pytest.mark.parametrize("template", ["{text}", "Edited: {text}"])
 def test_a_cell_has_one_live_job(server, template):
-    state.current.cell = CellRun("other")
+    state.current.cell = CellRun("other", "other")
     elsewhere = rig.extract(rows(9), "m int", background=True, rpm=1)
-    state.current.cell = CellRun("cell")
+    state.current.cell = CellRun("cell", "cell")
     first, beside = (
         rig.extract(rows(9), SCHEMA, each, background=True, rpm=1) for each in ("{text}", "Or {text}")
     )
     assert not first.done
-    state.current.cell = CellRun("cell")
+    state.current.cell = CellRun("cell", "cell")
     assert rig.extract(rows(9), SCHEMA, template, background=True).result()["n"].count() == 9
     assert "pending" in set(first.result()["rig_status"]) & set(beside.result()["rig_status"])
     assert not elsewhere.done

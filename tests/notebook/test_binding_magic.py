@@ -173,3 +173,17 @@ def test_system_prompts_are_not_sent_as_json(kernel, server):
     ]:
         assert "system is one text" in kernel.run(code, check=False).traceback
     assert not server.requests
+
+
+def test_a_background_cell_with_no_id_takes_over_its_earlier_job(server, kernel):
+    release = threading.Event()
+    server.answer = lambda body: release.wait(30) and by_default(body)
+    code = "job = rig.generate(list('abcdefgh'), model='gpt-4o', background=True, concurrency=2)"
+    kernel.run(code)
+    until(lambda: len(server.requests) == 2)
+    kernel.run("first = job")
+    kernel.run(code)
+    kernel.run("job.stop(); job.result()")
+    release.set()
+    kernel.run("first.result()")
+    assert len(server.requests) == 2
