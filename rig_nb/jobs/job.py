@@ -237,8 +237,9 @@ class Job:
     def report(self, error: Exception, positions: Iterable[int]) -> None:
         """A request for these rows raised. They fail if the fault is theirs, and else stay pending."""
         if error is not self.stop_reason and self.policy.is_the_rows(error):
+            said = scrubber.scrub(str(error), guess=True)  # a hook's error may quote its key
             for position in positions:
-                self.fail(position, kind_of(error), str(error))
+                self.fail(position, kind_of(error), said)
 
     def add_detail(self, position: int, detail: Detail) -> None:
         """Count what a request took for a row. The rows equal to it cost nothing more."""

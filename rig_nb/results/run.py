@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
+from rig_nb_providers.auth.scrubber import scrub
 from rig_nb_providers.types.costs import total_cost
-from rig_nb_providers.types.messages import Citation, Image, Json, Message, ToolCall, cited_pages
+from rig_nb_providers.types.messages import Citation, Image, Json, Message, Text, ToolCall, cited_pages
 from rig_nb_providers.types.response import Usage
 
 from . import tables
@@ -110,6 +112,15 @@ class Run(Viewable):
         """A row for each turn."""
         return tables.frame(tables.turn_rows(self.id, self.turns), tables.TURN_COLUMNS)
 
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        """A key that was typed into a prompt stays out of a pickle, as it did out of the request."""
+        return None, {each.name: getattr(self, each.name) for each in fields(self)} | {
+            "prompt": scrub(self.prompt),
+            "system": self.system and scrub(self.system),
+            "messages": list(map(_scrubbed, self.messages)),
+            "state": self.state and json.loads(scrub(json.dumps(self.state))),
+        }
+
     def __str__(self) -> str:
         return self.text
 
@@ -152,3 +163,8 @@ class Run(Viewable):
             if self.status == "ok":
                 state.value = states.indented(self.text)
         return state
+
+
+def _scrubbed(message: Message) -> Message:
+    parts = [replace(part, text=scrub(part.text)) if type(part) is Text else part for part in message.content]
+    return Message(message.role, parts)

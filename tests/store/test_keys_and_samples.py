@@ -272,3 +272,26 @@ def test_a_key_in_a_hooks_error_is_not_in_the_reason_that_a_job_stopped(server, 
     with pytest.raises(rig.ExtractionStopped, match=r"example\.test") as caught:
         rig.generate(list(map(str, range(200))), model="gpt-4o", hooks=[Failing()])
     assert key not in str(caught.value)
+
+
+def test_a_key_in_a_hooks_error_is_not_in_the_rows_error(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-0123456789abcdefghij")
+
+    class Failing(rig.Hook):
+        def on_turn(self, turn):
+            raise OSError(f"https://example.test/?key={key}")
+
+    frame = rig.extract(["a"], "n int", model="gpt-4o", hooks=[Failing()])
+    assert "example.test" in frame["rig_error"][0] and key not in frame.to_csv()
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_key_that_was_typed_into_a_prompt_is_not_in_the_pickled_run(server, monkeypatch, is_paused):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-0123456789abcdefghij")
+    server.script = [Say(calls=[("look", {})])] * is_paused
+    tools = [rig.ToolDefinition("look", "Looks.")]
+    run = rig.Agent("gpt-4o", system=f"Mind {key}", tools=tools).prompt(f"Is {key} valid?")
+    data = pickle.dumps(run)
+    copy = pickle.loads(data)
+    assert key.encode() not in data and bool(copy.state) == is_paused
+    assert (copy.prompt, copy.text, len(copy.messages)) == ("Is [hidden] valid?", run.text, len(run.messages))
