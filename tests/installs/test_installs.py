@@ -71,12 +71,10 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
 
 
 def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
-    """On the newest Python, so without the extras that need ONNX Runtime, which has no build for it."""
+    """With every extra, and so on Python 3.14, as ONNX Runtime has no build for a later one."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = ["documents", "frames", "data", "mcp", "dask"]
-    declared = project["dependencies"] + [
-        each for extra in extras for each in project["optional-dependencies"][extra]
-    ]
+    optional = [each for extra in project["optional-dependencies"].values() for each in extra]
+    declared = project["dependencies"] + [each for each in optional if not each.startswith(project["name"])]
     tools = [
         "ipykernel",
         "matplotlib",
@@ -84,12 +82,13 @@ def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
         "pytest-asyncio",
         "pytest-timeout",
         "hypothesis",
-        "psutil",
-        "scikit-learn",
         "trustme",
     ]
-    python = environment(tmp_path, "3.15", next(dist.glob("*.whl")), *declared, "--resolution=lowest-direct")
+    python = environment(tmp_path, "3.14", next(dist.glob("*.whl")), *declared, "--resolution=lowest-direct")
     uv("pip", "install", "--python", python, *tools)
+    # The tests below reach the other extras.
+    modules = "botocore.auth, botocore.session, gguf, google.auth.transport.requests, xllamacpp"
+    subprocess.run([python, "-c", f"import {modules}"], cwd=tmp_path, check=True)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     areas = ["core", "agents", "store", "extraction", "evaluation", "inputs", "notebook", "panels", "widgets"]
@@ -99,6 +98,8 @@ def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
         "pytest",
         "-q",
         *(f"tests/{area}" for area in areas),
+        "tests/distill",
+        "tests/local/test_embedding.py",
         "tests/providers/test_network.py",
     ]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
