@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,14 @@ from .description import ATTRIBUTE, Description
 
 STATUS, ERROR = "rig_status", "rig_error"
 EARLIER_STEP = "earlier_step"
+_OWN_FAILURE = re.compile(rf"(?!{EARLIER_STEP}:)[a-z_]+: ")  # a job's errors begin with their kind
 
 
 def without_earlier_run(frame: pd.DataFrame, step: Description) -> pd.DataFrame:
-    """The frame as it was before an unfinished or identical run of this step added its columns."""
+    """The frame as it was before an unfinished or identical run of this step added its columns.
+
+    If that run wrote over the status of a step before it, the failures that it took over are kept.
+    """
     names = list(map(label_text, frame.columns))
     steps = _steps(frame)
     earlier = next((each for each in steps if _is_run_again(frame, names, each, step)), None)
@@ -25,7 +30,15 @@ def without_earlier_run(frame: pd.DataFrame, step: Description) -> pd.DataFrame:
         return frame
     # A later step with the same prefix has taken over the status columns.
     later = {name for each in steps[: steps.index(earlier)] for name in each.added}
-    frame = frame.iloc[:, [n for n, name in enumerate(names) if name not in earlier.added or name in later]]
+    step_status, step_error = f"{step.prefix}{STATUS}", f"{step.prefix}{ERROR}"
+    dropped = set(earlier.added) - later
+    if _holds_only_record(names, earlier, steps) and {step_status, step_error} <= dropped.intersection(names):
+        inherited = frame.iloc[:, names.index(step_error)].map(cell_text).str.startswith(f"{EARLIER_STEP}: ")
+        if inherited.any():
+            dropped -= {step_status, step_error}
+            frame = frame.copy(deep=False)
+            frame.isetitem(names.index(step_status), np.where(inherited, "failed", "ok"))
+    frame = frame.iloc[:, [n for n, name in enumerate(names) if name not in dropped]]
     if earlier.many:
         frame = frame.iloc[_first_records(frame)]
     frame = frame.copy(deep=False)
@@ -49,6 +62,12 @@ def _is_run_again(frame: pd.DataFrame, names: list[str], earlier: Description, s
     return status in names and bool(frame.iloc[:, names.index(status)].isin(["pending"]).any())
 
 
+def _holds_only_record(names: list[str], run: Description, steps: list[Description]) -> bool:
+    """Whether the run's status is all that is left of the status of the step before it."""
+    before = steps[steps.index(run) + 1 :]
+    return any(each.prefix == run.prefix for each in before) or sum(n.endswith(STATUS) for n in names) == 1
+
+
 def _first_records(frame: pd.DataFrame) -> np.ndarray:
     """The positions of the rows that do not repeat the one before, in index and in every cell."""
     first = np.arange(len(frame)) == 0
@@ -62,7 +81,9 @@ def failed_before(frame: pd.DataFrame, step: Description) -> dict[int, str]:
     """By position, why each row that an earlier step did not finish cannot pass this one.
 
     That holds where this step would write over the earlier status, or reads the earlier step's columns.
-    A step that asks for the same fields again is a second try, and takes every row.
+    A step that asks for the same fields again is a second try, and takes every row. Whatever the step, a
+    row stays failed if it lacks a cell that the step reads and that was lost before the earlier step began,
+    as the text of a damaged file is.
     """
     names, failures = list(map(label_text, frame.columns)), {}
     for position, name in enumerate(names):
@@ -74,12 +95,18 @@ def failed_before(frame: pd.DataFrame, step: Description) -> dict[int, str]:
         asked = {f"{step.prefix}{field.name}" for field in step.fields}
         reads_it = bool(set(step.source) & set(columns))
         is_second_try = bool(asked & set(columns)) and not (earlier and reads_it)
-        if not is_second_try and (prefix == step.prefix or (reads_it and bool(earlier or prefix))):
-            what = f"the step that gave {listed(list(earlier.columns))}" if earlier else "an earlier step"
-            errors = frame.iloc[:, names.index(prefix + ERROR)] if prefix + ERROR in names else None
-            statuses = frame.iloc[:, position]
-            for row in np.flatnonzero(statuses.isin(["failed", "pending"]).to_numpy(bool)).tolist():
-                error = "" if errors is None else cell_text(errors.iat[row])
+        depends = not is_second_try and (prefix == step.prefix or (reads_it and bool(earlier or prefix)))
+        what = f"the step that gave {listed(list(earlier.columns))}" if earlier else "an earlier step"
+        errors = frame.iloc[:, names.index(prefix + ERROR)] if prefix + ERROR in names else None
+        statuses = frame.iloc[:, position]
+        if depends:
+            suspects = statuses.isin(["failed", "pending"]).to_numpy(bool)
+        else:
+            source = frame.iloc[:, [n for n, each in enumerate(names) if each in step.source]]
+            suspects = statuses.isin(["failed"]).to_numpy(bool) & source.isna().any(axis=1).to_numpy(bool)
+        for row in np.flatnonzero(suspects).tolist():
+            error = "" if errors is None else cell_text(errors.iat[row])
+            if depends or (error and not _OWN_FAILURE.match(error)):
                 failures[row] = _reason(what, statuses.iat[row] == "failed", error)
     return failures
 
