@@ -134,12 +134,9 @@ class Review(ReviewPanel):
         kept = "kept in the store" if db.path else "kept only until this kernel ends"
         whose = f"The values are those of {next(iter(sheets))}. " if len(sheets) > 1 and not blind else ""
         hints = sheet.description.hints
-        asked = "".join(
-            f"`{name}`: {one_line(hints[name], 600)} " for name in sheet.columns if hints.get(name)
-        )
         super().__init__(
             filters,
-            [ReviewField(field.name, choices_of(field)) for field in sheet.fields],
+            [ReviewField(field.name, choices_of(field), hints.get(field.name, "")) for field in sheet.fields],
             get_row=self._row,
             on_save=lambda at, typed: (
                 self._saved.forget(at) if typed is None else self._saved.save(at, typed)
@@ -148,7 +145,7 @@ class Review(ReviewPanel):
             reviewed=lambda: self._saved.positions,
             start=next((place for place, position in enumerate(rows) if position not in whole), 0),
             blind=blind,
-            hint=f"{asked}{whose}Reviewed rows are {kept}. This panel's `.corrections` has them, and `.corrected` "
+            hint=f"{whose}Reviewed rows are {kept}. This panel's `.corrections` has them, and `.corrected` "
             "has the whole result.",
         )
         self._offer_others()

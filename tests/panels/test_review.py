@@ -145,3 +145,12 @@ def test_what_cannot_be_reviewed_says_what_to_do(server):
         with pytest.raises(rig.InputError, match=advice):
             rig.review(broken)
     assert rig.review(result.iloc[:0]).corrections.empty
+
+
+def test_the_reviewer_is_shown_every_description_on_a_line_of_its_own(server):
+    themes = {
+        f"theme{n}": f"Whatever has to do with subject {n}, <in> the `widest` sense." for n in range(20)
+    }
+    lines = shown(rig.review(extracted({"topic": themes}))).splitlines()
+    assert all(any(line.startswith(f"{label}: ") for line in lines) for label in themes)
+    assert "subject 19, &lt;in&gt; the `widest` sense." in "".join(lines)

@@ -18,6 +18,7 @@ from .base import Panel, grid, row, text_box
 from .keyboard import Keyboard
 
 _SOURCE_CHARS = 200_000
+_ABOUT_CHARS = 20_000
 _COPIED_ROWS = 50
 _DIGITS = "123456789"
 _MISSING = "(missing)"
@@ -25,10 +26,14 @@ _MISSING = "(missing)"
 
 @dataclass(frozen=True, slots=True)
 class ReviewField:
-    """A field to check. One with `choices` gets a menu, and any other a text box."""
+    """A field to check. One with `choices` gets a menu, and any other a text box.
+
+    `about` is what the model was told of it, which may have a line for each choice.
+    """
 
     name: str
     choices: Sequence[str] = ()
+    about: str = ""
 
 
 @dataclass(slots=True)
@@ -126,7 +131,7 @@ class ReviewPanel(Panel):
             self._empty,
             self._message,
             self._keyboard,
-            Markup(el.muted(el.message(hint))),
+            Markup(el.join([*map(_about, fields), el.muted(el.message(hint))])),
         )
         self._draw()
 
@@ -313,6 +318,13 @@ class _Editor:
         if quote := current.quotes.get(name):
             remarks.insert(0, f"“{quote}”")
         self._remarks.show(el.muted(lines(*(clip(remark, 300) for remark in remarks))))
+
+
+def _about(field: ReviewField) -> Html:
+    if not (text := clip(field.about, _ABOUT_CHARS)):
+        return Html()
+    line = el.muted(el.code(field.name), "\n" if "\n" in text else ": ", text)
+    return el.tag("div", line, style="max-height:260px;overflow-y:auto")
 
 
 def _source_card(current: ReviewRow, fields: Iterable[str]) -> Html:
