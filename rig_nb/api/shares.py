@@ -134,4 +134,4 @@ def _true_labels(frame: pd.DataFrame, column: Hashable, truth: Any) -> tuple[pd.
     if not pd.api.types.is_hashable(truth) or truth is None:
         raise InputError(f"truth is a column's name or a review panel, not {type(truth).__name__}.")
     labels = frame.iloc[:, Columns(frame).position(truth)].reset_index(drop=True)
-    return labels, f"The intervals hold only if the rows that have {truth} were drawn at random."
+    return labels, f"The intervals hold only if the rows with a label in {truth!r} were drawn at random."

@@ -133,7 +133,7 @@ class Judge:
             self._template,
             kind="judge",
             verb="Judged",
-            note="This is the judge.",
+            note="Judging the answers. Each row here is one answer.",
             brief=_BRIEF,
             **self._asked,
         )

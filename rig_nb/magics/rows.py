@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +12,16 @@ from rig_nb_providers.types.errors import InputError
 from ..inputs.references import is_reference, look_up, root_of
 from ..jobs.background import Background
 
+_PATH = re.compile(r"[^(\[/\\*]*[/\\*][^(\[]*")
+
 
 def frame_named(name: str, options: Mapping[str, Any], variables: Mapping[str, Any], *, scores: bool) -> Any:
     """The rows of a job with these flags. One that `scores` returns an evaluation in place of the rows."""
+    if _PATH.fullmatch(name) or (os.path.isfile(name) and name.partition(".")[0] not in variables):
+        raise InputError(
+            f"Give a frame's name, not the path {name!r}. Read a table with pandas, or documents with rig.read, "
+            "and assign that to a variable."
+        )
     if not is_reference(name):
         raise InputError(f"Give a frame's name, not {name!r}. Assign it to a variable first.")
     if "raw" in options:

@@ -20,6 +20,7 @@ from .transcripts import logged_state
 
 _LISTED = ("time", "kind", "model", "status", "prompt", "cost_usd")
 _FACETS = ("kind", "model", "status")
+_EARLIER = "This kernel has made none. For earlier ones, run %rig runs --since all."
 _COUNTS = re.compile(r"([\d,]+) ok, ([\d,]+) empty")
 
 
@@ -62,7 +63,13 @@ def runs_panel(*, since: When | None = None) -> RunsPanel:
         return [system_view(entry["system"] or ""), Question(entry["prompt"]), answer]
 
     return RunsPanel(
-        log, listed=listed, numeric=["cost_usd"], facets=_FACETS, total=_total, transcript=transcript
+        log,
+        listed=listed,
+        numeric=["cost_usd"],
+        facets=_FACETS,
+        total=_total,
+        transcript=transcript,
+        if_empty=_EARLIER if since is None else "",
     )
 
 

@@ -122,3 +122,9 @@ def test_a_background_job_frees_the_kernel_and_binds_when_done(kernel, server):
     )
     assert "Extracted 40 rows" in cell.text
     assert not any("widget" in kind for output in cell.outputs for kind in output)
+
+
+def test_a_path_in_place_of_a_frame_is_told_how_to_read_it(kernel, tmp_path):
+    (tmp_path / "rows.csv").write_text("text\na\n")
+    for path in ("rows.csv", "invoices/*.pdf"):
+        assert "rig.read" in kernel.run(f"%%extract {path} --schema item\n{{text}}", check=False).traceback

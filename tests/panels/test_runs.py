@@ -12,6 +12,11 @@ def test_an_empty_log_says_so():
     assert "No runs to show" in shown(rig.runs_panel())
 
 
+def test_a_kernel_with_no_runs_says_how_to_see_earlier_ones():
+    assert "--since all" in shown(rig.runs_panel())
+    assert "--since all" not in shown(rig.runs_panel(since="all"))
+
+
 def test_a_job_shows_its_counts_and_is_found_by_the_date_on_show(server):
     server.answer = lambda body: Fail(400, "Not that.") if last_text(body) == "7" else {"topic": "tea"}
     rig.extract(list(map(str, range(20))), "topic", model="gpt-4o")

@@ -35,7 +35,7 @@ class RunsPanel(Panel):
     - `transcript(position)` returns what to show for that row of `frame`: any state, view or list of them,
       such as `[Question(...), AnswerState(...)]`.
 
-    - `total(rows)` sums up the rows that match, in a few words.
+    - `total(rows)` sums up the rows that match, in a few words. `if_empty` is said of a log with no rows.
 
     `listed` has the same rows as they are to be shown, with its `numeric` columns aligned right. `facets` are
     the columns of `frame` that get a menu of their values. The search box looks in all that is listed and in
@@ -53,11 +53,13 @@ class RunsPanel(Panel):
         facets: Sequence[str] = (),
         total: Callable[[pd.DataFrame], str] = lambda _: "",
         transcript: Callable[[int], Drawable],
+        if_empty: str = "",
     ) -> None:
         super().__init__("Runs")
         self._frame, self._listed, self._transcript = frame, listed, transcript
         self._numeric, self._total_of, self._total = numeric, total, total(frame)
         self._matches = np.arange(len(frame))
+        self._nothing = f"No runs to show. {if_empty if frame.empty else ''}".strip()
         self._start = 0
         self._opened: int | None = None
         self._layout: list[str] = []
@@ -157,7 +159,7 @@ class RunsPanel(Panel):
             line.layout.display = None if place < len(positions) else "none"
         end = self._start + len(positions)
         shown = dotted(f"{self._start + 1:,}–{end:,} of {len(self._matches):,}", self._total)
-        self._count.show(el.muted("\u2002", shown if end else "No runs to show."))
+        self._count.show(el.muted("\u2002", shown if end else self._nothing))
         self._previous.disabled, self._next.disabled = self._start == 0, end >= len(self._matches)
 
 
