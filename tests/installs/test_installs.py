@@ -70,6 +70,19 @@ def test_the_main_job_runs_with_no_extras(dist, tmp_path, server, source, versio
         kernel.close()
 
 
+def test_local_embeddings_run_on_the_newest_versions(dist, tmp_path):
+    """The other tests have an older tokenizers than users get, since a vendor's SDK holds it back."""
+    python = environment(tmp_path, "3.14", f"{next(dist.glob('*.whl'))}[embed]")
+    code = """
+import rig_nb as rig
+cat, kitten, tax = rig.embed(["a cat", "a kitten", "income tax"], model="local")
+assert cat @ kitten > cat @ tax
+first, second = rig.embed(["word " * 600 + end * 100 for end in ("cat ", "tax ")], model="local")
+assert first @ cat > second @ cat
+"""
+    assert subprocess.run([python, "-c", code], cwd=tmp_path, check=False).returncode == 0
+
+
 def test_the_lowest_declared_versions_pass_the_tests(dist, tmp_path):
     """With every extra, and so on Python 3.14, as ONNX Runtime has no build for a later one."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
