@@ -100,7 +100,11 @@ def _words(command: object) -> tuple[str, ...]:
         raise InputError(
             'Give the server as a URL, a command such as "uvx some-server", or a list of its words.'
         )
-    if "\0" in "".join(map(str, words)):
+    try:
+        encoded = b"".join(map(os.fsencode, words))
+    except UnicodeEncodeError:
+        raise InputError("The command has a character that this system cannot encode.") from None
+    if b"\0" in encoded:
         raise InputError("The command has a NUL character.")
     if "=" in str(words[0]):
         raise InputError("No shell runs the command, so give its variables as env={'NAME': 'value'}.")

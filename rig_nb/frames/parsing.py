@@ -10,6 +10,7 @@ import json
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -176,7 +177,10 @@ def _literal(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     if text.startswith(("[", "{")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with (
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),  # about what would be a slip in code, such as \d
+        ):
             # numpy prints no commas, and Python would read ['a' 'b'] as one string.
             return json.loads(as_text(ast.literal_eval(re.sub(r"""(?<=[^,\[]['"])\s+(?=['"])""", ",", text))))
     return text

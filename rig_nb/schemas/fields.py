@@ -79,7 +79,7 @@ def _bare(values: list[Any]) -> list[Any]:
 
 def flatten(schema: Json, unaliased: Json) -> tuple[Field, ...]:
     """The leaves of a JSON Schema. `unaliased` is the same schema, with attribute names for keys."""
-    count = 0
+    count = -1  # the root is not a field
 
     def leaves(
         node: Any,
