@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +20,7 @@ from .views import Drawable, render
 
 _PAGE_CHARS = DRAFT_CHARS - 1000
 _MAX_PAGES = 40  # JupyterLab hides a cell's outputs after the fiftieth
+_RESEND_SECONDS = 5
 _BLANK = View(Html(), "")
 
 
@@ -153,6 +155,14 @@ class StoppableScreen:
         self._markup.show(view.html)
         self._button.layout.display = "none"
         self._on_stop = lambda: None  # the widget lives on, and must not keep the work's data alive
+        # A page that is loading just now can miss an update, and no later one would put that right.
+        timer = threading.Timer(_RESEND_SECONDS, self._resend)
+        timer.daemon = True
+        timer.start()
+
+    def _resend(self) -> None:
+        self._markup.send_state("value")
+        self._button.layout.send_state("display")
 
     def _clicked(self, _: object) -> None:
         self._button.description, self._button.disabled = "Stopping…", True
