@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,12 +37,10 @@ class TextEncoder:
         options.intra_op_num_threads = 1  # short texts gain more from a thread each
         try:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-            self._tokenizer = Tokenizer.from_file(os.fspath(path.with_name("tokenizer.json")))
+            self._tokenizer = _tokenizer(path.with_name("tokenizer.json"))
         except Exception as error:  # neither library has a class of its own for a bad file
             message = f"Could not load {path} ({error}). Delete its folder to fetch it again."
             raise ProviderError("unknown_model", message) from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
         self._window = window
 
     def encode(self, texts: Sequence[str], stop: Event) -> tuple[NDArray[np.float32], int]:
@@ -71,6 +70,17 @@ class TextEncoder:
         start, *inner, end = ids
         count = math.ceil(len(inner) / (self._window - 2))
         return [[start, *run.tolist(), end] for run in np.array_split(inner, count)]
+
+
+def _tokenizer(path: Path) -> Any:
+    """One that neither cuts nor pads. From version 1 on, a tokenizer must be compiled before it can encode."""
+    tokenizer: Any = Tokenizer.from_file(os.fspath(path))
+    if hasattr(tokenizer, "compile"):
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 load = lru_cache(maxsize=2)(TextEncoder)
