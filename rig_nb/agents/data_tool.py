@@ -77,7 +77,12 @@ class DataTool:
             spans = {name: _write(self._tables[name], given) for name in named or self._tables}
             result = _run(well_formed(sql), spans, given)
         table = pyarrow.ipc.open_stream(result).read_all()
-        return QueryResult(_as_pandas(table), _shown(table))
+        try:
+            return QueryResult(_as_pandas(table), _shown(table))
+        except (ValueError, OverflowError, NotImplementedError) as error:
+            raise QueryError(
+                f"pandas cannot hold a value of this result ({clipped(str(error), 200)}). Cast it to VARCHAR."
+            ) from None
 
 
 def _checked(data: Any) -> dict[str, Any]:
@@ -180,8 +185,10 @@ def _as_pandas(table: Any) -> pd.DataFrame:
         pyarrow.int32(): pd.Int32Dtype(),
         pyarrow.bool_(): pd.BooleanDtype(),
     }
-    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
-    return frame
+    # Arrow finds a column's type by its name, which two columns of a result may share.
+    numbered = table.rename_columns(list(map(str, range(table.num_columns))))
+    frame: pd.DataFrame = numbered.to_pandas(types_mapper=nullable.get)
+    return frame.set_axis(table.column_names, axis="columns")
 
 
 def _shown(table: Any) -> str:

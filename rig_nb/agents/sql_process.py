@@ -26,6 +26,7 @@ _SETTINGS: dict[str, Any] = {
     "threads": 1,
 }
 _LIBRARY_BYTES = 500_000_000
+_LOST_TYPES = ("uhugeint", "bit", "bignum", "variant", "union", "time with time zone")
 
 
 class Refusal(Exception):
@@ -62,7 +63,7 @@ def _answer(request: dict[str, Any], given: mmap.mmap) -> None:
         statements = database.extract_statements(request["sql"])
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise Refusal("Give exactly one SELECT statement. Nothing can be changed or created.")
-        batches = pyarrow.RecordBatchReader.from_stream(database.sql(statements[0]))
+        batches = pyarrow.RecordBatchReader.from_stream(_portable(database.sql(statements[0])))
         rows = size = 0
         with pyarrow.ipc.new_stream(sys.stdout.buffer, batches.schema) as result:
             for batch in batches:
@@ -78,6 +79,23 @@ def _answer(request: dict[str, Any], given: mmap.mmap) -> None:
         if isinstance(error, duckdb.PermissionException):
             raise Refusal("Only the tables named can be read, and no file, URL or extension.") from None
         raise Refusal(str(error)) from None
+
+
+def _portable(result: Any) -> Any:
+    """The result, with text in each column whose type would reach pandas as raw bytes or a wrong value."""
+    is_lost = [_is_lost(kind) for kind in result.types]
+    if not any(is_lost):
+        return result
+    import duckdb
+
+    columns = [duckdb.SQLExpression(f"#{n}" + "::VARCHAR" * lost) for n, lost in enumerate(is_lost, 1)]
+    return result.select(*(column.alias(name) for column, name in zip(columns, result.columns, strict=True)))
+
+
+def _is_lost(kind: Any) -> bool:
+    if kind.id in ("list", "array", "struct", "tuple", "map"):
+        return any(_is_lost(child) for _, child in kind.children if hasattr(child, "id"))
+    return kind.id in _LOST_TYPES
 
 
 def _cap_memory(size: int) -> None:

@@ -81,3 +81,16 @@ def test_time_memory_and_rows_are_capped(monkeypatch, limit, value, sql, said):
 def test_what_is_not_named_frames_is_refused(data):
     with pytest.raises(InputError):
         DataTool(data)
+
+
+def test_a_type_that_pandas_lacks_comes_as_text_and_columns_may_share_a_name():
+    values = [f"{2**128 - 1}::uhugeint", "'101'::bit", "[12::bignum]", "timetz '10:00:00+02'", "7", "'x'"]
+    result = DataTool({"sales": SALES}).query("select " + ", ".join(f"{each} as a" for each in values))
+    assert result.frame.iloc[0].tolist() == [str(2**128 - 1), "101", "[12]", "10:00:00+02", 7, "x"]
+    assert list(result.frame.columns) == ["a"] * 6
+
+
+@pytest.mark.parametrize("value", ["'infinity'::date", "time '24:00:00'", "interval '1000000 years'"])
+def test_a_value_beyond_pandas_is_refused_with_advice(value):
+    with pytest.raises(QueryError, match="Cast it to VARCHAR"):
+        DataTool({"sales": SALES}).query(f"select {value}")
