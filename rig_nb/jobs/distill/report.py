@@ -10,6 +10,8 @@ from typing import NamedTuple
 type Answer = tuple[Hashable, ...]
 """A label for each field."""
 
+_FEW_LABELS = 12  # of more than this, those with no disagreement are summed up
+
 
 class LabelAudit(NamedTuple):
     """The classifier gave this label to `filled` rows.
@@ -47,6 +49,11 @@ class Report:
             labels = [each for each in self.labels if each.field == field]
             worst_first = sorted(labels, key=lambda each: each.agreed / each.audited if each.audited else 2)
             audited = [f"{_shown(each)} {each.agreed}/{each.audited}" for each in worst_first if each.audited]
+            flawless = [each.audited for each in labels if each.audited and each.agreed == each.audited]
+            if len(audited) > _FEW_LABELS and len(flawless) > 1:
+                audited[-len(flawless) :] = [
+                    f"{sum(flawless):,}/{sum(flawless):,} for {len(flawless)} labels together"
+                ]
             unseen = [_shown(each) for each in worst_first if not each.audited]
             notes.append(
                 f"Audit of {name}, as rows agreed on / rows that the model gave the label: {', '.join(audited)}."
