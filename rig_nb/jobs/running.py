@@ -41,6 +41,9 @@ async def run_jobs(executors: Sequence[Executor], alternatives: Alternatives | N
                     group.create_task(_run(executor))
             for executor in alone:
                 await _run(executor)
+    except ExceptionGroup as errors:  # whose own message names no cause
+        error = errors.exceptions[0]
+        raise error from error.__cause__
     except BaseException as caught:
         error = caught
         raise

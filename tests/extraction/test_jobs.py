@@ -515,3 +515,13 @@ def test_after_a_kill_only_what_was_missing_or_in_flight_is_sent(server):
             rig.extract(rows(80), SCHEMA)["n"].tolist() == list(range(80))
             and len(server.requests) == expected
         )
+
+
+def test_an_error_that_nobody_foresaw_is_raised_and_logged_as_itself(server, monkeypatch):
+    async def broken(*_):
+        raise OSError("The disk is on fire.")
+
+    monkeypatch.setattr("rig_nb.jobs.single.Single.run", broken)
+    with pytest.raises(OSError, match="on fire"):
+        rig.extract(rows(2), SCHEMA)
+    assert rig.runs()["error"].tolist() == ["The disk is on fire."]
