@@ -251,7 +251,9 @@ class Runner:
         """The model's next turn, or None if the fallback is to be asked instead."""
         context, run, model = self.context, self.run, self._model
         if context.substitute and model is context.model and (given := await context.substitute(request)):
-            return self._add_turn(Draft(model.id, perf_counter()), *given)
+            turn = self._add_turn(Draft(model.id, perf_counter()), *given)
+            turn.latency_s = 0.0  # nobody timed it
+            return turn
         draft = run.draft = Draft(model.id, perf_counter())
         attempts = Attempts(context.limiter, self._account, model, self._hear, self._begin)
         try:

@@ -34,7 +34,10 @@ def sources_of(run: Run) -> list[str]:
 
 
 class Detail(NamedTuple):
-    """What one row took. `cost_usd` was spent now; `first_cost_usd` is what its answer cost when it was made."""
+    """What one row took. `cost_usd` was spent now; `first_cost_usd` is what its answer cost when it was made.
+
+    An answer from a batch has no `latency_s`.
+    """
 
     model: str | None = None
     input_tokens: int | None = None
@@ -53,7 +56,7 @@ class Detail(NamedTuple):
             output_tokens=usage.output_tokens,
             cost_usd=run.cost_usd,
             first_cost_usd=total_cost([turn.first_cost_usd for turn in run.turns]),
-            latency_s=run.latency_s,
+            latency_s=run.latency_s or None,
             cached=run.cached,
         )
 
@@ -67,7 +70,7 @@ class Detail(NamedTuple):
             output_tokens=(self.output_tokens or 0) + (other.output_tokens or 0),
             cost_usd=total_cost([self.cost_usd, other.cost_usd]),
             first_cost_usd=total_cost([self.first_cost_usd, other.first_cost_usd]),
-            latency_s=(self.latency_s or 0) + (other.latency_s or 0),
+            latency_s=(self.latency_s or 0) + (other.latency_s or 0) or None,
             cached=self.cached and other.cached,
         )
 

@@ -104,7 +104,7 @@ def save(
     else:
         text, parts = text_of(content), json.dumps([to_data(part) for part in content])
     made = (key, last.model, time.time(), text, parts, finish)
-    keep(db, (*made, cost, latency, last.first_token_s, *usage_row(usage)))
+    keep(db, (*made, cost, latency or None, last.first_token_s, *usage_row(usage)))
 
 
 def keep(db: Database, answer: Row) -> None:

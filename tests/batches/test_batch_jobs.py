@@ -229,3 +229,11 @@ def test_faults_in_uploading_polling_downloading_and_deleting_lose_nothing(provi
     assert provider.kept
     batches()
     assert provider.kept == []
+
+
+@pytest.mark.parametrize("pack", [None, 2])
+def test_an_answer_from_a_batch_has_no_latency_also_when_it_is_replayed(provider, pack):
+    extract([0], batch=False)
+    for _ in range(2):
+        timed = extract(5, pack=pack, details=True)["rig_latency_s"].notna()
+        assert timed.tolist() == [True, False, False, False, False]
