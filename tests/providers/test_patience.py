@@ -248,6 +248,13 @@ def test_a_job_finds_its_pace_within_three_rounds(run):
     assert not errors and seconds < 0.9
 
 
+def test_a_job_after_quicker_work_finds_its_pace_as_soon(run):
+    job = Job(lambda _, attempt: asyncio.sleep(0.06 if len(job.attempts) == attempt == 1 else 0.2))
+    run(job.errors(1))
+    errors, seconds = run(job.errors(100))
+    assert not errors and seconds < 0.5
+
+
 async def test_every_request_is_admitted_and_every_failed_one_reported():
     server = Scripted(refusal(401, "Expired"), refusal(502, "Lost", **{"retry-after": "0"}), {})
     steps = []

@@ -93,6 +93,8 @@ class Pacer:
         return self.in_flight < self.window + (0 if bulk else min(self._in_jobs, _SPARE_PLACES))
 
     def _take(self, bulk: bool) -> None:
+        if not self.in_flight:  # what comes after a rest may be other work, whose answers take longer
+            self._quickest = float("inf")
         self.in_flight += 1
         self._in_jobs += bulk
         if self.in_flight > self._most_in_flight:
