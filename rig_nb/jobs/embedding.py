@@ -145,10 +145,11 @@ class EmbeddingJob:
         def landed(start: int, vectors: Sequence[Any], _: Usage) -> None:
             now, model_id = time.time(), model.id
             rest = answers.StoredAnswer(b"", model_id, now, "", b"", "embedding")[5:]
-            for key, vector in zip(keys[start : start + len(vectors)], vectors, strict=True):
-                data = self._vectors[key] = np.asarray(vector, _FLOAT).tobytes()
-                if self._mode == "on":
-                    answers.keep(self._db, (key, model_id, now, "", data, *rest))
+            pairs = zip(keys[start : start + len(vectors)], vectors, strict=True)
+            new = {key: np.asarray(vector, _FLOAT).tobytes() for key, vector in pairs}
+            self._vectors.update(new.items())
+            if self._mode == "on":
+                answers.keep(self._db, *((key, model_id, now, "", data, *rest) for key, data in new.items()))
             self._done, self.progress = (len(self._vectors) - self._had) / self._wanted, None
             self._entry.record(self._db, "running")
 

@@ -107,10 +107,11 @@ def save(
     keep(db, (*made, cost, latency or None, last.first_token_s, *usage_row(usage)))
 
 
-def keep(db: Database, answer: Row) -> None:
-    """`answer` has the fields of a `StoredAnswer`. As a plain tuple, it is no work for the garbage collector."""
-    db.put_answer(answer)
-    used_keys.extend(answer[0])
+def keep(db: Database, *answers: Row) -> None:
+    """Each has the fields of a `StoredAnswer`. As a plain tuple, it is no work for the garbage collector."""
+    db.put_answers(answers)
+    for answer in answers:
+        used_keys.extend(answer[0])
 
 
 def is_missing(db: Database, key: bytes) -> bool:

@@ -176,10 +176,11 @@ class Database:
         if not self._is_woken:
             self._wake()
 
-    def put_answer(self, answer: Row) -> None:
+    def put_answers(self, answers: Sequence[Row]) -> None:
         """Unlike other rows, an answer outlives this process from now on."""
-        self.put("answers", answer[0], answer)
-        self._journal.append(answer)  # second, so that no file is discarded for a write that lacked its row
+        for answer in answers:
+            self.put("answers", answer[0], answer)
+        self._journal.append(answers)  # second, so that no file is discarded for a write that lacked its rows
 
     def adopt_answers(self) -> None:
         """Take over the answers that killed processes had not yet written."""

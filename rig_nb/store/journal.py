@@ -11,7 +11,7 @@ import marshal
 import os
 import struct
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
@@ -37,19 +37,16 @@ class Journal:
         self._file: int | None = None
         self._names: set[str] = set()  # of the files that are ours, by making or by adoption
 
-    def append(self, answer: Row) -> None:
+    def append(self, answers: Iterable[Row]) -> None:
         """A disk that takes no journal takes no transaction either, and that is where the user is told."""
         if self._folder is None:
             return
-        key, model, created, text, content, *rest = answer
-        if type(content) is str:
-            content = scrub_piece(content)
         try:
-            body = marshal.dumps((key, model, created, scrub_piece(text), content, *rest), _MARSHAL_VERSION)
+            records = b"".join(map(_record, answers))
             with self._guard:
                 if self._file is None:
                     self._file = self._new_file(self._folder)
-                os.write(self._file, _HEAD.pack(len(body), crc32(body)) + body)
+                os.write(self._file, records)
         except OSError, ValueError:  # marshal refuses a subclass of str, which a user's own model may give
             pass
 
@@ -102,6 +99,14 @@ class Journal:
                 Path(self._folder or "", name).unlink(missing_ok=True)
                 self._names.discard(name)
                 self._locks.release(bytes.fromhex(name))
+
+
+def _record(answer: Row) -> bytes:
+    key, model, created, text, content, *rest = answer
+    if type(content) is str:
+        content = scrub_piece(content)
+    body = marshal.dumps((key, model, created, text and scrub_piece(text), content, *rest), _MARSHAL_VERSION)
+    return _HEAD.pack(len(body), crc32(body)) + body
 
 
 def _records(data: bytes) -> Iterator[Row]:
