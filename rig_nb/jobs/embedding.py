@@ -34,8 +34,8 @@ from ..store.identity import identify
 from ..store.keys import Keys, canonical
 from ..store.log import JobEntry
 from .lease import POLL_SECONDS, Lease
+from .vectors import FLOAT, Vectors
 
-_FLOAT = np.dtype("<f4")
 _BATCHES_IN_A_BUDGET = 8  # batches are kept so small that this many fit in what is left
 _LEASED = 250_000  # texts at a time
 
@@ -53,7 +53,7 @@ class EmbeddingJob:
         )
         self._entry = JobEntry(kind="embed", model=model.id, prompt="", rows=len(texts))
         self._db, self._replay = self._entry.account.db, Replay(model, None, fresh=fresh)
-        self._vectors: dict[bytes | None, bytes] = {}
+        self._vectors = Vectors(())
         self._stopped, self._done = False, 0.0
         self._had = self._wanted = 0
         self.progress: Progress | None = None
@@ -61,13 +61,14 @@ class EmbeddingJob:
     async def run(self) -> NDArray[np.float32]:
         identity = await identify(self._db, self._model, may_ask=self._mode == "on")
         keys = Keys(identity.current, self._shared).of_each(self._texts)
+        self._vectors = Vectors(keys)
         replay, reads = self._replay, self._mode != "off" and not self._fresh
         if reads:
             await self._load(keys, keys)
             if identity.version_1:
                 await self._load(keys, Keys(identity.version_1, self._shared).of_each(self._texts))
         pairs = zip(keys, self._texts, strict=True)
-        missing = {key: text for key, text in pairs if key and text and key not in self._vectors}
+        missing = {key: text for key, text in pairs if key and text and key not in self._vectors.have}
         if missing and self._mode == "only":
             raise NotStored(f"{len(missing):,} texts have no stored vector, and cache is 'only'.")
         status, reason = "ok", None
@@ -77,7 +78,7 @@ class EmbeddingJob:
             async with replay.claim([key for key in missing if reads or not replay.is_held(key)]):
                 if waits:
                     await self._load([*missing], [*missing])
-                    missing = {key: text for key, text in missing.items() if key not in self._vectors}
+                    missing = {key: text for key, text in missing.items() if key not in self._vectors.have}
                 if missing:
                     await self._buy(missing)
         except BaseException as error:
@@ -87,7 +88,9 @@ class EmbeddingJob:
         finally:
             self._entry.record(self._db, status, "", reason)
             self._db.call_ended()
-        return self._array(keys)
+        if self._vectors.differ_in_length:
+            raise InputError(f"{self._model.id} has changed since some vectors were stored. Pass fresh=True.")
+        return self._vectors.finished()
 
     def stop(self) -> bool:
         """Send no more. Says whether batches that are paid for are still to land."""
@@ -101,9 +104,10 @@ class EmbeddingJob:
             raise RigError("Interrupted.")
 
     async def _load(self, keys: list[bytes | None], stored_under: list[bytes | None]) -> None:
-        own = {old: key for old, key in zip(stored_under, keys, strict=True) if key not in self._vectors}
-        for key, row in (await answers.load(self._db, own, whole=False)).items():
-            self._vectors[own[key]] = row.content
+        pairs = zip(stored_under, keys, strict=True)
+        own = {old: key for old, key in pairs if key and key not in self._vectors.have}
+        stored = await answers.load(self._db, own, whole=False)
+        self._vectors.add({own[key]: row.content for key, row in stored.items()})
 
     async def _buy(self, missing: dict[bytes, str]) -> None:
         """A slice at a time, under a lease. Texts that another process holds wait until last."""
@@ -112,7 +116,7 @@ class EmbeddingJob:
             limiter.budget.check_priced(model)
         usual = sum(len(text.encode()) for text in missing.values()) / len(missing) / BYTES_PER_TOKEN
         await limiter.confirm_estimate([Forecast(model, Usage(math.ceil(usual)), len(missing))])
-        self._had, self._wanted = len(self._vectors), len(missing)
+        self._had, self._wanted = len(self._vectors.have), len(missing)
         left = list(missing)
         lease: Lease[bytes] = Lease(self._replay, model, self._entry.started, lambda key: (key,))
         with closing(lease):
@@ -123,7 +127,7 @@ class EmbeddingJob:
                 left = [*left[_LEASED:], *held]
                 if db.saved != saved:  # another process has been at work
                     await self._load([*free], [*free])
-                if keys := [key for key in free if key not in self._vectors]:
+                if keys := [key for key in free if key not in self._vectors.have]:
                     await self._ask(keys, [missing[key] for key in keys])
                 elif not free:
                     await asyncio.sleep(POLL_SECONDS)
@@ -146,11 +150,11 @@ class EmbeddingJob:
             now, model_id = time.time(), model.id
             rest = answers.StoredAnswer(b"", model_id, now, "", b"", "embedding")[5:]
             pairs = zip(keys[start : start + len(vectors)], vectors, strict=True)
-            new = {key: np.asarray(vector, _FLOAT).tobytes() for key, vector in pairs}
-            self._vectors.update(new.items())
+            new = {key: np.asarray(vector, FLOAT).tobytes() for key, vector in pairs}
+            self._vectors.add(new)
             if self._mode == "on":
                 answers.keep(self._db, *((key, model_id, now, "", data, *rest) for key, data in new.items()))
-            self._done, self.progress = (len(self._vectors) - self._had) / self._wanted, None
+            self._done, self.progress = (len(self._vectors.have) - self._had) / self._wanted, None
             self._entry.record(self._db, "running")
 
         a_token = prices.most(1, 0) if prices else 0
@@ -162,12 +166,3 @@ class EmbeddingJob:
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
             self.progress = event
-
-    def _array(self, keys: list[bytes | None]) -> NDArray[np.float32]:
-        sizes = set(map(len, self._vectors.values())) or {0}
-        if len(sizes) > 1:
-            raise InputError(f"{self._model.id} has changed since some vectors were stored. Pass fresh=True.")
-        width = sizes.pop() // _FLOAT.itemsize
-        blank = np.full(width, np.nan, _FLOAT).tobytes()
-        data = bytearray().join([self._vectors.get(key, blank) for key in keys])
-        return np.frombuffer(data, _FLOAT).reshape(len(keys), width)
