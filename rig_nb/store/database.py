@@ -215,7 +215,8 @@ class Database:
                 put_rows()
             batches = {table: rows.copy() for table, rows in list(self.unwritten.items()) if rows}
             try:
-                self.follow_file()
+                if batches:  # else a folder that is being deleted would be made again for nothing
+                    self.follow_file()
                 try:
                     self._write(batches)
                 except sqlite3.Error as error:
@@ -252,6 +253,7 @@ class Database:
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
         """For a change that the user asked for, which must take effect now or fail aloud."""
+        self.follow_file()
         self.flush()
         try:
             with self._writing, self._writer:

@@ -93,7 +93,11 @@ async def test_a_saved_key_outlasts_the_kernel_until_logout(ring, tmp_path):
     groq = registry.model("groq/x", transport=server)
     await ping(groq)
     assert server.header("authorization") == [f"Bearer {KEY}"]
-    assert not [path for path in (tmp_path / "home").rglob("*.*") if KEY.encode() in path.read_bytes()]
+    assert not [
+        path
+        for path in (tmp_path / "home").rglob("*")
+        if path.is_file() and KEY.encode() in path.read_bytes()
+    ]
     logout("groq")
     assert ring.entries == {} and registry.default_model() == "local"
     with pytest.raises(rig.ProviderError, match="no key"):

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -195,3 +196,11 @@ def test_a_key_echoed_in_a_refusal_or_by_a_transport_is_not_logged():
         with pytest.raises((rig.ProviderError, RuntimeError), match="hidden"):
             rig.prompt("Hi", model)
     assert key not in rig.runs().to_csv()
+
+
+def test_a_deleted_folder_is_not_made_again_when_there_is_nothing_to_write(server, path):
+    rig.prompt("Hi", "gpt-4o")
+    db = database()
+    db.flush()
+    shutil.rmtree(path.parent)
+    assert db.flush() and not path.parent.exists()

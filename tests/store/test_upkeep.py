@@ -198,7 +198,11 @@ def test_the_magic_clears_the_text_of_every_kind_of_run(server, kernel, tmp_path
     assert b"secret" in (tmp_path / "home" / "store.sqlite").read_bytes()
     kernel.run("%rig cache clear --all")
     kernel.run("%rig cost")
-    assert [file.name for file in (tmp_path / "home").iterdir() if b"secret" in file.read_bytes()] == []
+    assert [
+        file.name
+        for file in (tmp_path / "home").rglob("*")
+        if file.is_file() and b"secret" in file.read_bytes()
+    ] == []
 
 
 def test_a_replay_stores_no_text_again(server, path, next_cell):
