@@ -73,9 +73,8 @@ class Journal:
         left: dict[Hashable, Row] = {}
         with self._guard:
             for name in others - self._names:
-                with suppress(
-                    ValueError, OSError
-                ):  # a name that is none of ours, or a file that has just gone
+                # The name may be none of ours, and the file may just have gone.
+                with suppress(ValueError, OSError):
                     if self._locks.try_take(bytes.fromhex(name)):
                         self._names.add(name)
                         left |= {row[0]: row for row in _records(Path(self._folder, name).read_bytes())}
