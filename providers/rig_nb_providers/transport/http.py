@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -64,6 +64,14 @@ def _cut(url: URL) -> ProviderError:
     )
 
 
+class _Head(NamedTuple):
+    """A request with no body, and its first line. It serves for as long as only the body changes."""
+
+    made_for: tuple[str, URL, dict[str, str]]
+    request: aiohttp.ClientRequest
+    line: str
+
+
 class AiohttpTransport:
     """Sends to one origin, through the running loop's shared pool of connections.
 
@@ -77,48 +85,42 @@ class AiohttpTransport:
             total=None, connect=4 * connect_seconds, sock_connect=connect_seconds
         )
         self._route: tuple[URL | None, SSLContext | bool] | None = None
-        self._last: tuple[tuple[str, URL, dict[str, str]], aiohttp.ClientRequest, str] | None = None
+        self._head: _Head | None = None
 
     async def send(
         self, host: Host, method: str, url: URL, headers: dict[str, str], body: bytes | None
     ) -> Reply:
-        last = self._last
-        _, request, line = (
-            last if last and last[0] == (method, url, headers) else self._head(method, url, headers)
-        )
+        if not self._head or self._head.made_for != (method, url, headers):
+            self._head = self._new_head(method, url, headers)
+        head = self._head
         try:
-            connection = await (host.connector or host.open()).connect(request, [], self._timeout)
+            connection = await (host.connector or host.open()).connect(head.request, [], self._timeout)
         except TimeoutError:
             raise _no_connection(url) from None
         except _FAULTS as error:
-            raise self._failure(error, url, request.proxy, connected=False) from None
+            raise self._failure(error, url, head.request.proxy, connected=False) from None
         reply = _AiohttpReply(connection, url)
         try:
-            await reply.exchange(request, line, body or b"")
+            await reply.exchange(head.request, head.line, body or b"")
         except BaseException as error:
             await reply.close()
             if isinstance(error, _FAULTS):
-                raise self._failure(error, url, request.proxy, connected=True) from None
+                raise self._failure(error, url, head.request.proxy, connected=True) from None
             raise
         return reply
 
-    def _head(
-        self, method: str, url: URL, headers: dict[str, str]
-    ) -> tuple[object, aiohttp.ClientRequest, str]:
-        """A request with no body, and its first line. Both serve for as long as only the body changes."""
-        proxy, tls = self._route = self._route or (
-            proxy_for(url),
-            tls_context() if url.scheme == "https" else True,
-        )
+    def _new_head(self, method: str, url: URL, headers: dict[str, str]) -> _Head:
+        if not self._route:
+            self._route = proxy_for(url), tls_context() if url.scheme == "https" else True
+        proxy, tls = self._route
         request = aiohttp.ClientRequest(
             method, url, headers=headers, proxy=proxy, ssl=tls, loop=asyncio.get_running_loop()
         )
         target = url if proxy and url.scheme == "http" else url.raw_path_qs
-        self._last = (method, url, dict(headers)), request, f"{method} {target} HTTP/1.1"
-        return self._last
+        return _Head((method, url, dict(headers)), request, f"{method} {target} HTTP/1.1")
 
     def _failure(self, error: Exception, url: URL, proxy: URL | None, *, connected: bool) -> ProviderError:
-        self._route = self._last = None  # the user may now set the variable that was missing
+        self._route = self._head = None  # the user may now set the variable that was missing
         if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
             return network.proxy_refusal(error.status, url, proxy)
         return network.unreachable(error, url, proxy, connected=connected)
@@ -149,9 +151,15 @@ class _AiohttpReply:
 
     def _release(self) -> None:
         if (transport := self._connection.transport) and transport.get_write_buffer_size():
-            transport.abort()  # the server has answered without reading the whole request
-            self._connection.close()
-        self._connection.release()
+            self._drop()  # the server has answered without reading the whole request
+        else:
+            self._connection.release()
+
+    def _drop(self) -> None:
+        """Does nothing once the connection is back in the pool, as it is when the body has ended."""
+        if transport := self._connection.transport:
+            transport.abort()
+        self._connection.close()
 
     def is_read(self) -> bool:
         return self._content.at_eof() and not self._content.exception()
@@ -163,10 +171,7 @@ class _AiohttpReply:
             raise _cut(self._url) from None
 
     async def close(self) -> None:
-        # Does nothing to a connection whose body was read to its end: that is back in the pool already.
-        if transport := self._connection.transport:
-            transport.abort()
-        self._connection.close()
+        self._drop()
 
 
 class HttpxTransport:
