@@ -1,8 +1,6 @@
-import sqlite3
-
-import pydantic
 import pytest
 from support import verbs
+from support.schemas import schema_that_queries
 from support.server import Say
 
 import rig_nb as rig
@@ -57,20 +55,10 @@ def test_text_with_few_tokens_for_its_size_is_not_taken_for_cut(server):
 
 
 def test_a_validator_runs_on_the_callers_thread_and_its_own_fault_loses_no_answer(server, next_cell):
-    connection = sqlite3.connect(":memory:")
-
-    class Known(pydantic.BaseModel):
-        n: int
-
-        @pydantic.field_validator("n")
-        @classmethod
-        def listed(cls, n):
-            connection.execute("SELECT * FROM numbers")
-            return n
-
+    connection, Known = schema_that_queries()
     with pytest.raises(rig.InputError, match="no such table"):
         rig.prompt("Three", "gpt-4o", schema=Known)
-    connection.execute("CREATE TABLE numbers (n)")
+    connection.execute("CREATE TABLE known (n)")
     next_cell()
     assert rig.prompt("Three", "gpt-4o", schema=Known).value.n == 3 and len(server.requests) == 1
 

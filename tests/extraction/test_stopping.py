@@ -5,7 +5,6 @@ import itertools
 import json
 import random
 import re
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ from support import verbs
 from support.books import Books
 from support.endpoints import ANSWER, Scripted
 from support.packs import answering
+from support.schemas import schema_that_queries
 from support.server import Fail, Say, by_default, last_text
 from support.verbs import every_job
 
@@ -136,16 +136,7 @@ def test_a_hook_that_only_watches_buys_nothing_again(server, pack):
 
 @pytest.mark.parametrize("pack", [None, 5])
 def test_a_validator_runs_on_the_callers_thread_and_its_own_error_stops_the_job(server, pack):
-    connection = sqlite3.connect(":memory:")
-
-    class Known(pydantic.BaseModel):
-        n: int
-
-        @pydantic.field_validator("n")
-        @classmethod
-        def look_up(cls, n):
-            return n + connection.execute("SELECT count(*) FROM known").fetchone()[0]
-
+    connection, Known = schema_that_queries()
     with pytest.raises(rig.ExtractionStopped, match="no such table") as caught:
         rig.extract(rows(5), Known, pack=pack)
     assert set(caught.value.frame["rig_status"]) == {"pending"}
@@ -157,16 +148,7 @@ def test_a_validator_runs_on_the_callers_thread_and_its_own_error_stops_the_job(
 
 
 def test_a_validator_in_an_evaluation_runs_on_the_callers_thread_too(server):
-    connection = sqlite3.connect(":memory:")
-
-    class Known(pydantic.BaseModel):
-        n: int
-
-        @pydantic.field_validator("n")
-        @classmethod
-        def look_up(cls, n):
-            return n + connection.execute("SELECT count(*) FROM known").fetchone()[0]
-
+    connection, Known = schema_that_queries()
     frame = pd.DataFrame({"text": rows(5), "label": range(5)})
     asked = {"truth": {"n": "label"}, "models": ["gpt-4o", "gpt-4o-mini"]}
     with pytest.raises(rig.ExtractionStopped, match="no such table"):
