@@ -21,6 +21,7 @@ from ..runtime.notices import show_notice
 
 _WIND_DOWN = 10  # seconds after an interrupt in which further ones are ignored
 _were_jobs: dict[int, str] = {}  # by a background job's result's id, the variable that held the job
+_binding = threading.RLock()  # a job ends on another thread, perhaps just as its cell is run again
 
 
 def deliver(shell: InteractiveShell, into: str | None, produce: Callable[[], Any]) -> Any:
@@ -80,13 +81,15 @@ def _replace_when_done(shell: InteractiveShell, into: str, job: Any) -> None:
     """The name holds a background job while it runs, and then its result, unless it was put to other use."""
 
     def replace(result: Any) -> None:
-        if result is None or shell.user_ns.get(into) is not job:
+        if result is None:
             return
         if is_table(result) and hasattr(result, "__dict__"):
             # The next cell cannot know whether the job has ended, as a replayed one ends at once.
             kept = {name: getattr(job, name) for name in ("result", "stop") if not hasattr(result, name)}
             vars(result).update(kept)
-        _were_jobs[id(result)], shell.user_ns[into] = into, result
+        with _binding:
+            if shell.user_ns.get(into) is job:
+                _were_jobs[id(result)], shell.user_ns[into] = into, result
 
     shell.events.register("post_run_cell", _advise_on_ended_job)
     job.when_done(replace)
@@ -107,7 +110,8 @@ def _advise_on_ended_job(outcome: Any) -> None:
 
 def _bind(shell: InteractiveShell, into: str | None, value: Any) -> None:
     if into:
-        shell.user_ns[into] = value
+        with _binding:
+            shell.user_ns[into] = value
     else:
         shell.displayhook.update_user_ns(value)
 

@@ -187,3 +187,26 @@ def test_a_background_cell_with_no_id_takes_over_its_earlier_job(server, kernel)
     release.set()
     kernel.run("first.result()")
     assert len(server.requests) == 2
+
+
+SLOW_TO_BIND = """
+import threading
+from rig_nb.magics import results
+reached, go_on, is_table = threading.Event(), threading.Event(), results.is_table
+results.is_table = lambda value: reached.set() or (go_on.wait(30) and is_table(value))
+"""
+
+
+def test_a_job_that_ends_as_its_cell_is_run_again_does_not_take_the_name_back(kernel, server):
+    release = threading.Event()
+    server.answer = lambda body: release.wait(60) and by_default(body)
+    cell = "%%prompt --each df --background --into job\n"
+    kernel.run(SLOW_TO_BIND)
+    kernel.run(cell + "{text}", cell_id="A")
+    kernel.run("first = job; first.stop(); assert reached.wait(30)")
+    kernel.run(cell + "Edited {text}", cell_id="A")
+    kernel.run("second = job; go_on.set(); first.result(30)")
+    try:
+        assert kernel.value("job is second and second is not first")
+    finally:
+        release.set()
